@@ -1,0 +1,112 @@
+VERSION := 0.1.0
+BUILD ?= build
+MAKEFLAGS += -j$(shell nproc) --no-print-directory
+
+PACKAGES := build-essential binutils pkg-config curl sqlite3 check clang-format clang-tidy \
+	shellcheck libmicrohttpd-dev libjansson-dev libpfm4-dev libzydis-dev libsqlite3-dev \
+	libseccomp-dev libcurl4-openssl-dev libsodium-dev libinih-dev libhwloc-dev
+
+CFLAGS ?= -O2 -g
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -DSNIPBENCH_VERSION='"$(VERSION)"' \
+	-DBUILD_DIR='"$(BUILD)"'
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Werror
+STRICT := $(WARNINGS) -Wconversion -Wmissing-prototypes -Wformat=2 -Wvla
+HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2
+
+PROTO_LIBS := -ljansson -lsodium -lm
+DAEMON_LIBS := -lmicrohttpd -lsqlite3 -lZydis -lpfm -lseccomp -lhwloc -linih $(PROTO_LIBS) -pthread
+CLIENT_LIBS := -lcurl $(PROTO_LIBS)
+TEST_LIBS = $(shell pkg-config --libs check) -lcurl $(DAEMON_LIBS)
+
+sources = $(sort $(wildcard $(addsuffix /*.c,$(1))))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+programs = $(patsubst %.c,$(BUILD)/%,$(call sources,$(1)))
+
+PROTO := $(call sources,proto)
+DAEMON := $(filter-out daemon/main.c,$(call sources,daemon daemon/*))
+CLIENT := $(call sources,client)
+TESTS := $(call programs,tests/unit tests/api)
+BENCHES := $(call programs,tests/bench)
+
+.PHONY: all setup run test test-sanitized bench lint format clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/snipbenchd $(BUILD)/snipbench
+
+# `make setup test` must install before it compiles.
+ifneq ($(filter setup,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
+
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+setup:
+	$(SUDO) apt-get update -qq
+	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+		$(PACKAGES)
+
+# ---- Programs
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(if $(filter tests/%,$<),$(WARNINGS),$(STRICT)) $(HARDENING) $(CFLAGS) \
+		-MMD -MP -c $< -o $@
+
+$(BUILD)/daemon.a: $(call objects,$(DAEMON) $(PROTO))
+	$(RM) $@
+	$(AR) qcsT $@ $^
+
+$(BUILD)/snipbenchd: $(call objects,daemon/main.c) $(BUILD)/daemon.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(DAEMON_LIBS) -o $@
+
+$(BUILD)/snipbench: $(call objects,$(CLIENT) $(PROTO))
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLIENT_LIBS) -o $@
+
+run: $(BUILD)/snipbenchd
+	$< --db $(BUILD)/snipbench.db
+
+# ---- Tests and benchmarks: each file of tests/unit, tests/api and tests/bench is one program.
+
+$(BUILD)/support.a: $(call objects,$(call sources,tests/support))
+	$(RM) $@
+	$(AR) qcsT $@ $^
+
+$(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/support.a $(BUILD)/daemon.a
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(TEST_LIBS) -o $@
+
+# One at a time, since they measure. All run, whichever fails.
+run_each = @status=0; for program in $(1); do $$program || status=1; done; exit $$status
+
+test: all $(TESTS)
+	$(call run_each,$(TESTS))
+
+test-sanitized:
+	$(MAKE) test BUILD=$(BUILD)/sanitized HARDENING= \
+		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+bench: all $(BENCHES)
+	$(call run_each,$(BENCHES))
+
+# ---- Lint
+
+C_FILES := $(sort $(shell find $(wildcard daemon client proto tests) -name '*.[ch]'))
+SCRIPTS := .ci/run $(shell find tests -name '*.sh')
+
+$(BUILD)/lint/%.ok: %.c .clang-tidy
+	@mkdir -p $(@D)
+	@$(CC) $(LANGUAGE) -MM -MP -MT $@ -MF $(@:.ok=.d) $<
+	clang-tidy --quiet $< -- $(LANGUAGE) -fno-caret-diagnostics
+	@touch $@
+
+lint: $(patsubst %.c,$(BUILD)/lint/%.ok,$(filter %.c,$(C_FILES)))
+	clang-format --dry-run --Werror $(C_FILES)
+	shellcheck $(SCRIPTS)
+
+format:
+	clang-format -i $(C_FILES)
+
+clean:
+	$(RM) -r $(BUILD)
+
+-include $(shell find $(wildcard $(BUILD)/obj $(BUILD)/lint $(BUILD)/runner) /dev/null -name '*.d')

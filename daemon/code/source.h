@@ -1,0 +1,18 @@
+/* From a job's text or bytes to a snippet. */
+#pragma once
+
+#include "daemon/measure/snippet.h"
+
+/* Keeps confined assemblers started and waiting. Safe from any thread. */
+struct assembler;
+
+/* On failure returns NULL and fills err. */
+struct assembler *assembler_create(struct error *err);
+
+/* Accepts NULL. Leaves no process behind. */
+void assembler_destroy(struct assembler *assembler);
+
+/* Assembles the job's code and init, and merges its annotations with its fields. On failure
+ * fills err with a job error and leaves nothing to free. */
+bool source_build_snippet(struct assembler *assembler, const struct job *job, struct snippet *out,
+                          struct error *err);

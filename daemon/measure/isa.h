@@ -1,0 +1,8 @@
+/* Which instruction sets this CPU and its kernel allow. Safe from any thread. */
+#pragma once
+
+#include <Zydis/Zydis.h>
+
+/* NULL if the set runs here; else the name of an extension that it needs and this machine lacks,
+ * as manuals spell it ("AVX512-FP16"). */
+const char *isa_missing_extension(ZydisISASet set);
