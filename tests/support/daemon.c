@@ -1,0 +1,197 @@
+#include "tests/support/daemon.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <glob.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/support/require.h"
+
+enum { MAX_ARGS = 32, POLL_US = 2000, START_POLLS = 15000 };
+
+static void scratch_path(const struct daemon *daemon, const char *name, char path[DAEMON_PATH_SIZE])
+{
+    snprintf(path, DAEMON_PATH_SIZE, "%s/%s", daemon->directory, name);
+}
+
+/* A file that is missing reads as empty. */
+static char *read_text(const char *path)
+{
+    FILE *const file = fopen(path, "re");
+    char *text = NULL;
+    size_t capacity = 0;
+
+    if (!file || getdelim(&text, &capacity, '\0', file) < 0) {
+        free(text);
+        text = strdup("");
+    }
+    if (file)
+        fclose(file);
+    return text;
+}
+
+char *daemon_log(const struct daemon *daemon)
+{
+    char path[DAEMON_PATH_SIZE];
+
+    scratch_path(daemon, "log", path);
+    return read_text(path);
+}
+
+void daemon_write_file(const struct daemon *daemon, const char *name, const char *text,
+                       char path[DAEMON_PATH_SIZE])
+{
+    scratch_path(daemon, name, path);
+    FILE *const file = fopen(path, "we");
+    REQUIRE(file && fputs(text, file) >= 0 && fclose(file) == 0, "cannot write %s", path);
+}
+
+void daemon_prepare(struct daemon *daemon)
+{
+    *daemon = (struct daemon){.directory = "/tmp/snipbench-test-XXXXXX"};
+    REQUIRE(mkdtemp(daemon->directory), "cannot make a scratch directory");
+    scratch_path(daemon, "snipbench.db", daemon->database);
+}
+
+static void spawn(struct daemon *daemon, const char *const *args)
+{
+    const char *const program = BUILD_DIR "/snipbenchd";
+    const char *argv[MAX_ARGS] = {program, "--listen", "127.0.0.1:0", "--db", daemon->database};
+    char log_path[DAEMON_PATH_SIZE];
+
+    for (size_t count = 5; args && *args; args++) {
+        REQUIRE(count < MAX_ARGS - 1, "too many arguments");
+        argv[count++] = *args;
+    }
+    scratch_path(daemon, "log", log_path);
+    const int log = open(log_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    REQUIRE(log >= 0, "cannot create %s", log_path);
+    daemon->pid = fork();
+    REQUIRE(daemon->pid >= 0, "cannot fork");
+    if (daemon->pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        dup2(log, STDOUT_FILENO);
+        dup2(log, STDERR_FILENO);
+        execv(program, (char *const *)argv);
+        perror(program);
+        _exit(127);
+    }
+    close(log);
+}
+
+static bool read_url(struct daemon *daemon)
+{
+    char *const log = daemon_log(daemon);
+    const char *const line = strstr(log, "listening on ");
+    const bool found =
+        line && strchr(line, '\n') && sscanf(line, "listening on %127s", daemon->url) == 1;
+
+    free(log);
+    return found;
+}
+
+void daemon_launch(struct daemon *daemon, const char *const *args)
+{
+    spawn(daemon, args);
+    for (int polls = 0; !read_url(daemon); polls++) {
+        REQUIRE(polls < START_POLLS && waitpid(daemon->pid, NULL, WNOHANG) == 0,
+                "the daemon did not start:\n%s", daemon_log(daemon));
+        usleep(POLL_US);
+    }
+    daemon->http = http_connect(daemon->url);
+}
+
+void daemon_start(struct daemon *daemon, const char *const *args)
+{
+    daemon_prepare(daemon);
+    daemon_launch(daemon, args);
+}
+
+static int reap(struct daemon *daemon)
+{
+    int status = 0;
+
+    REQUIRE(waitpid(daemon->pid, &status, 0) == daemon->pid, "cannot wait for the daemon");
+    daemon->pid = 0;
+    return status;
+}
+
+int daemon_run_to_exit(struct daemon *daemon, const char *const *args)
+{
+    spawn(daemon, args);
+    const int status = reap(daemon);
+    REQUIRE(WIFEXITED(status), "the daemon crashed:\n%s", daemon_log(daemon));
+    return WEXITSTATUS(status);
+}
+
+void daemon_signal(struct daemon *daemon, int signal_number)
+{
+    REQUIRE(daemon->pid > 0 && kill(daemon->pid, signal_number) == 0, "no daemon is running");
+    const int status = reap(daemon);
+    REQUIRE(status == 0 || signal_number == SIGKILL, "the daemon ended with status %#x:\n%s",
+            status, daemon_log(daemon));
+    http_close(daemon->http);
+    daemon->http = NULL;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status;
+    (void)type;
+    (void)walk;
+    return remove(path);
+}
+
+void daemon_discard(struct daemon *daemon)
+{
+    REQUIRE(nftw(daemon->directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0, "cannot remove %s",
+            daemon->directory);
+}
+
+void daemon_stop(struct daemon *daemon)
+{
+    daemon_signal(daemon, SIGTERM);
+    daemon_discard(daemon);
+}
+
+/* 0 if the process or the field is gone. */
+static long status_field(long pid, const char *field)
+{
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/%ld/status", pid);
+    char *const status = read_text(path);
+    const char *const found = strstr(status, field);
+    const long value = found ? strtol(found + strlen(field), NULL, 10) : 0;
+    free(status);
+    return value;
+}
+
+size_t daemon_count_descendants(const struct daemon *daemon)
+{
+    glob_t processes;
+    size_t count = 0;
+
+    REQUIRE(glob("/proc/[0-9]*", 0, NULL, &processes) == 0, "cannot list processes");
+    for (size_t i = 0; i < processes.gl_pathc; i++) {
+        long pid = strtol(processes.gl_pathv[i] + strlen("/proc/"), NULL, 10);
+        do
+            pid = status_field(pid, "\nPPid:");
+        while (pid > 0 && pid != daemon->pid);
+        count += pid == daemon->pid;
+    }
+    globfree(&processes);
+    return count;
+}
+
+size_t daemon_peak_rss_bytes(const struct daemon *daemon)
+{
+    const long kilobytes = status_field(daemon->pid, "\nVmHWM:");
+
+    REQUIRE(kilobytes > 0, "cannot read the daemon's memory use");
+    return (size_t)kilobytes * 1024;
+}
