@@ -6,3 +6,7 @@
 /* NULL if the set runs here; else the name of an extension that it needs and this machine lacks,
  * as manuals spell it ("AVX512-FP16"). */
 const char *isa_missing_extension(ZydisISASet set);
+
+/* The same for one instruction, which is more exact: CET holds both hints, which run everywhere,
+ * and instructions that need a shadow stack. */
+const char *isa_missing_for_instruction(const ZydisDecodedInstruction *instruction);
