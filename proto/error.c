@@ -73,6 +73,20 @@ bool error_invalid(struct error *err, const char *pointer, const char *format, .
     return false;
 }
 
+bool error_locate(struct error *err, const char *format, ...)
+{
+    char pointer[sizeof err->pointer];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(pointer, sizeof pointer, format, args);
+    va_end(args);
+    make_valid_text(pointer);
+    error_set(err, err->code, "%s: %s", pointer + 1, err->message);
+    memcpy(err->pointer, pointer, sizeof pointer);
+    return false;
+}
+
 bool error_system(struct error *err, const char *action)
 {
     return error_set(err, ERROR_INTERNAL, "cannot %s: %s", action, strerror(errno));

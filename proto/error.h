@@ -50,6 +50,10 @@ bool error_set(struct error *err, enum error_code code, const char *format, ...)
 bool error_invalid(struct error *err, const char *pointer, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Says where a refusal applies: sets its pointer, and starts its message with "<pointer>: ",
+ * without the first slash. Returns false. */
+bool error_locate(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 /* ERROR_INTERNAL: "cannot <action>: <errno's text>". */
 bool error_system(struct error *err, const char *action);
 

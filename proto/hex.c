@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "proto/spelling.h"
 
 json_t *hex_number_json(uint64_t number)
 {
@@ -25,4 +28,94 @@ void hex_hash(const void *data, size_t size, char text[HASH_TEXT_SIZE])
 
     crypto_generichash(digest, sizeof digest, data, size, NULL, 0);
     sodium_bin2hex(text, HASH_TEXT_SIZE, digest, sizeof digest);
+}
+
+int hex_digit(char character)
+{
+    const int lower = character | 0x20;
+
+    if (character >= '0' && character <= '9')
+        return character - '0';
+    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
+}
+
+static size_t separator_length(const char *text)
+{
+    return *text && strchr(" \t\r\n,;:{}[]\"'", *text) ? 1 : spelling_odd_space_length(text);
+}
+
+/* "4801d8,12" would pass for four bytes. */
+static bool is_block_and_frequency(const char *text)
+{
+    const char *const comma = strchr(text, ',');
+    if (!comma || comma - text <= 2 || text + strspn(text, "0123456789abcdefABCDEF") != comma)
+        return false;
+    return comma[1] && !comma[1 + strspn(comma + 1, "0123456789.\r\n")];
+}
+
+/* Appends the run of digits at *cursor and moves past it. */
+static bool read_group(const char **cursor, struct bytes *out, struct error *err)
+{
+    const char *const start = *cursor;
+    const bool prefixed = (start[0] == '0' || start[0] == '\\') && (start[1] | 0x20) == 'x';
+    const char *const digits = prefixed ? start + 2 : start;
+    size_t count = 0;
+
+    while (hex_digit(digits[count]) >= 0)
+        count++;
+    *cursor = digits + count;
+    if (!count || (**cursor && **cursor != '\\' && !separator_length(*cursor)))
+        return error_set(
+            err, ERROR_INVALID,
+            "\"%.12s\" is not hex; write bytes as in \"480fafc0\", or send text as asm",
+            count ? *cursor : start);
+    if (prefixed && count == 1)
+        out->data[out->size++] = (uint8_t)hex_digit(*digits);
+    else if (count % 2)
+        return error_set(err, ERROR_INVALID,
+                         "\"%.*s\" has an odd number of digits (%zu); a byte takes two",
+                         (int)(count < 32 ? count : 32), digits, count);
+    for (size_t i = 0; i + 1 < count; i += 2)
+        out->data[out->size++] = (uint8_t)(hex_digit(digits[i]) * 16 + hex_digit(digits[i + 1]));
+    return true;
+}
+
+bool hex_parse_bytes(const char *text, struct bytes *out, struct error *err)
+{
+    uint32_t line = 1;
+
+    *out = (struct bytes){0};
+    if (is_block_and_frequency(text)) {
+        error_set(err, ERROR_INVALID, "this looks like \"hex,frequency\"; leave out \"%.24s\"",
+                  strchr(text, ','));
+        err->line = line;
+        return false;
+    }
+    out->data = malloc(strlen(text) / 2 + 1);
+    if (!out->data)
+        return error_out_of_memory(err);
+    while (*text) {
+        const size_t gap = separator_length(text);
+
+        line += *text == '\n';
+        text += gap;
+        if (!gap && !read_group(&text, out, err)) {
+            free(out->data);
+            *out = (struct bytes){0};
+            err->line = line;
+            return false;
+        }
+    }
+    return true;
+}
+
+bool bytes_copy(struct bytes *out, const void *data, size_t size)
+{
+    *out = (struct bytes){.data = malloc(size + 1)};
+    if (!out->data)
+        return false;
+    if (size)
+        memcpy(out->data, data, size);
+    out->size = size;
+    return true;
 }

@@ -4,6 +4,7 @@
 #include "proto/error.h"
 #include "proto/hex.h"
 #include "proto/limits.h"
+#include "proto/memory.h"
 #include "proto/registers.h"
 
 enum job_source { SOURCE_ASM, SOURCE_HEX };
@@ -20,19 +21,6 @@ enum job_repetition { REPETITION_LOOP, REPETITION_DUPLICATE, REPETITION_MIN };
 enum job_aggregate { AGGREGATE_MEDIAN, AGGREGATE_MIN, AGGREGATE_MEAN };
 
 enum { JOB_ANY_CPU = -1 };
-
-/* Regions never overlap, but may share a page; the rest of a page is zero. */
-struct memory_region {
-    uint64_t address, size;
-    struct bytes fill; /* repeats from address on; at least one byte */
-    uint32_t backing;  /* index of the first region that is this same memory; mostly its own.
-                          Regions that share one are page-aligned and of one size. */
-};
-
-struct memory_map {
-    struct memory_region *regions;
-    size_t count;
-};
 
 /* How to repeat and sample. Zero leaves a choice to the daemon. */
 struct job_controls {
@@ -55,9 +43,9 @@ struct job {
     const char *name; /* NULL if not given */
     json_t *labels;   /* an object of strings; NULL if not given */
     enum job_source source;
-    const char *text; /* SOURCE_ASM */
+    const char *text; /* of asm or hex */
     enum job_syntax syntax;
-    struct bytes code; /* SOURCE_HEX */
+    struct bytes code; /* SOURCE_HEX; empty if text is empty or malformed */
     const char *init;  /* NULL if not given */
     enum job_mode mode;
     struct register_set registers;
@@ -74,9 +62,44 @@ struct job {
  * free. */
 bool job_parse(json_t *json, struct job *out, struct error *err);
 
+/* Refuses hex that is not hex, as ERROR_INVALID. For a job posted alone: in a batch, such a job
+ * is queued and fails by itself. */
+bool job_check_hex(const struct job *job, struct error *err);
+
 /* Accepts a zeroed job. */
 void job_free(struct job *job);
 
 const char *job_mode_name(enum job_mode mode);
 
-void memory_map_free(struct memory_map *map);
+enum job_field_kind {
+    FIELD_STRING,
+    FIELD_CHOICE, /* a string out of choices */
+    FIELD_INTEGER,
+    FIELD_NUMBER,
+    FIELD_BOOLEAN,
+    FIELD_ADDRESS, /* an integer or a hex string */
+    FIELD_OBJECT,
+    FIELD_STRINGS, /* an array of strings */
+    FIELD_OBJECTS, /* an array of objects */
+};
+
+/* A member of a job's JSON. A null value stands for an absent member. */
+struct job_field {
+    const char *name;
+    enum job_field_kind kind;
+    uint32_t min, max;          /* FIELD_INTEGER */
+    const char *const *choices; /* FIELD_CHOICE; ends with NULL */
+    size_t offset;              /* in struct job, where the kind alone says how to read it */
+    bool (*read)(json_t *value, struct job *job, struct error *err); /* else this does */
+};
+
+extern const struct job_field job_fields[];
+extern const size_t job_field_count;
+
+/* NULL for an unknown name, with err suggesting the nearest. */
+const struct job_field *job_field_find(const char *name, struct error *err);
+
+/* Sets a member of a job's JSON from a query parameter: "unroll=100", "harness=true",
+ * "counters=a,b", "label.commit=4f2a", "registers.rax=0x31", or JSON for a whole object or list.
+ * value may be NULL. job_parse still has to check the outcome. */
+bool job_set_from_text(json_t *json, const char *key, const char *value, struct error *err);

@@ -4,6 +4,9 @@
 enum {
     LIMIT_CODE_BYTES = 1 << 20,     /* machine code of a snippet, and of its init */
     LIMIT_MEMORY_BYTES = 256 << 20, /* all of a job's memory regions together */
+    LIMIT_SOURCE_BYTES = 4 << 20,   /* text of asm, and of init */
+    LIMIT_NAME_BYTES = 1024,        /* a job's name, and each label's key and value */
+    LIMIT_LABELS = 64,
     LIMIT_MEMORY_REGIONS = 256,
     LIMIT_MAPPED_PAGES = 16384, /* pages mapped on demand */
     LIMIT_COUNTERS = 512,

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "proto/number.h"
+
 enum register_class {
     REGISTER_GENERAL, /* index in encoding order: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8... */
     REGISTER_FLAGS,   /* rflags */
@@ -31,6 +33,21 @@ struct register_set {
     struct register_value *items;
     size_t count;
 };
+
+/* Fills out with the register of this name, in any case, and the value zero. The functions that
+ * take err fill it with ERROR_INVALID and no pointer. */
+bool register_lookup(const char *name, struct register_value *out, struct error *err);
+
+/* As register_lookup, with a value that must fit and suit the register. A negative one is two's
+ * complement at the named width. ah to bh come out as ax to bx. */
+bool register_assign(const char *name, const struct number *number, struct register_value *out,
+                     struct error *err);
+
+/* In lower case, at the value's size. */
+void register_name(const struct register_value *value, char name[REGISTER_NAME_SIZE]);
+
+/* Copies value into the set, unless that register, or one that overlaps it, has a value. */
+bool registers_add(struct register_set *set, const struct register_value *value, struct error *err);
 
 /* NULL if the set gives this register no value. */
 const struct register_value *registers_find(const struct register_set *set,
