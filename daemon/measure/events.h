@@ -1,4 +1,4 @@
-/* Names of perf events, turned into what perf_event_open takes. The only user of libpfm4. */
+/* The perf events of one core, as perf_event_open takes them. */
 #pragma once
 
 #include <linux/perf_event.h>

@@ -1,0 +1,20 @@
+/* Finds out whether the kernel counts an event, and says why not. Safe from any thread. */
+#pragma once
+
+#include "daemon/measure/events.h"
+
+#define EVENT_PROBE_NO_PMU "this machine has no PMU"
+
+/* Opens the event, stopped, for the calling thread on cpu. Returns a descriptor, or -1 and errno.
+ */
+int event_probe_open(const struct perf_event_attr *attr, int32_t cpu);
+
+/* Whether the event advances over some work by the calling thread, which must run on cpu.
+ * A hypervisor may accept an event and then not count it. */
+bool event_probe_advances(const struct perf_event_attr *attr, int32_t cpu);
+
+/* kernel.perf_event_paranoid; 0 if it cannot be read. */
+int event_probe_paranoia(void);
+
+/* Puts the errno of a failed open into words, with the cure. */
+void event_probe_explain(int error, int paranoia, char reason[REASON_SIZE]);
