@@ -62,6 +62,26 @@ $(BUILD)/snipbenchd: $(call objects,daemon/main.c) $(BUILD)/daemon.a
 $(BUILD)/snipbench: $(call objects,$(CLIENT) $(PROTO))
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLIENT_LIBS) -o $@
 
+# The runner has no C library and no sanitizer, and the daemon embeds it. It is linked at
+# SANDBOX_IMAGE_ADDRESS.
+RUNNER := $(wildcard daemon/sandbox/runner/*.[cS] daemon/measure/child/*.[cS]) \
+	$(addprefix daemon/measure/,layout.c statistics.c verdict.c)
+RUNNER_FLAGS := -O2 -g -fPIE -fvisibility=hidden -fno-stack-protector -fcf-protection=none \
+	-fno-math-errno -fno-asynchronous-unwind-tables -U_FORTIFY_SOURCE
+
+$(addprefix $(BUILD)/runner/daemon/measure/child/,meter.c.o pass.c.o): \
+	RUNNER_FLAGS += -mgeneral-regs-only
+
+$(BUILD)/runner/%.o: %
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(STRICT) $(RUNNER_FLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/runner/runner: $(RUNNER:%=$(BUILD)/runner/%.o)
+	$(CC) -static -nostdlib -s -Wl,-Ttext-segment=0x6b6b40000000,--no-relax,-z,noseparate-code \
+		$^ -o $@
+
+$(BUILD)/obj/daemon/sandbox/runner.o: $(BUILD)/runner/runner
+
 run: $(BUILD)/snipbenchd
 	$< --db $(BUILD)/snipbench.db
 

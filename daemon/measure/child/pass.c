@@ -1,0 +1,139 @@
+/* Compiled without vector registers: from XRSTOR on, they hold the snippet's values. */
+#include "daemon/measure/child/pass.h"
+
+#include <asm/prctl.h>
+#include <string.h>
+
+#include "daemon/measure/address_map.h"
+#include "daemon/measure/child/child.h"
+#include "daemon/measure/child/enter.h"
+#include "daemon/measure/child/memory.h"
+#include "daemon/sandbox/runner/sys.h"
+
+struct general_state enter_state;
+struct fault pass_fault;
+
+static struct {
+    struct harness_control *control;
+    const struct general_state *start;
+    struct layout layout;
+    uint32_t loops;
+    bool running;
+    enum body_kind body; /* that is running */
+} pass;
+
+void pass_set_up(void)
+{
+    const struct plan *const plan = child.plan;
+    const uint64_t *const registers = plan->starts[0].state.registers;
+
+    int64_t status = SYS(mmap, plan->code_address, plan->code_capacity + PAGE_BYTES,
+                         PROT_READ | PROT_WRITE, CONFINE_MMAP_FLAGS, -1);
+    /* Every start has the same two bases. */
+    if (status >= 0)
+        status = SYS(arch_prctl, ARCH_SET_FS, registers[FS_BASE]);
+    if (status >= 0)
+        status = SYS(arch_prctl, ARCH_SET_GS, registers[GS_BASE]);
+    if (status < 0)
+        child_fail_setup(SETUP_CODE, status);
+
+    pass.control = (struct harness_control *)layout_control_address(plan);
+    *pass.control = (struct harness_control){
+        .begin_timing = (uintptr_t)enter_begin_timing,
+        .end_timing = (uintptr_t)enter_end_timing,
+        .begin_init = (uintptr_t)enter_begin_init,
+        .end_init = (uintptr_t)enter_end_init,
+    };
+}
+
+void pass_use_start(const struct general_state *start)
+{
+    pass.start = start;
+}
+
+/* The code is never writable while it runs, so a stray store faults and cannot change it. */
+static void protect_code(int access)
+{
+    const int64_t status =
+        SYS(mprotect, child.plan->code_address, child.plan->code_capacity, access);
+    if (status < 0)
+        child_fail_setup(SETUP_CODE, status);
+}
+
+void pass_use_shape(const struct shape *shape)
+{
+    const struct body *const bodies = pass.layout.bodies;
+
+    pass.loops = shape->loops;
+    if (shape->long_copies == bodies[BODY_LONG].copies &&
+        shape->short_copies == bodies[BODY_SHORT].copies)
+        return;
+    protect_code(PROT_READ | PROT_WRITE);
+    layout_write(child.plan, shape, (uint8_t *)child.plan->code_address, &pass.layout);
+    protect_code(PROT_READ | PROT_EXEC);
+}
+
+static void load_other_registers(const struct plan *plan)
+{
+    const uint8_t *const image = PLAN_ARRAY(plan, const uint8_t, plan->fpu_image);
+
+    if (plan->moves_segments)
+        __asm__ volatile("wrfsbase %0; wrgsbase %1"
+                         :
+                         : "r"(pass.start->registers[FS_BASE]),
+                           "r"(pass.start->registers[GS_BASE]));
+    if (plan->fpu_image.count && plan->fpu_components)
+        __asm__ volatile("xrstor64 (%0)" : : "r"(image), "a"(plan->fpu_components), "d"(0));
+    else if (plan->fpu_image.count)
+        __asm__ volatile("fxrstor64 (%0)" : : "r"(image));
+}
+
+static bool enter(enum body_kind kind)
+{
+    pass.body = kind;
+    pass.control->loops_left = pass.loops;
+    pass.control->snippet_rsp = enter_state.registers[RSP];
+    return enter_body(child.plan->code_address + pass.layout.bodies[kind].entry);
+}
+
+bool pass_run(enum body_kind kind)
+{
+    static const uint32_t default_mxcsr = 0x1f80;
+    const struct plan *const plan = child.plan;
+
+    memory_restore();
+    enter_state = *pass.start;
+    load_other_registers(plan);
+    pass.running = true;
+    const bool ended = (!plan->init.bytes.count || enter(BODY_INIT)) && enter(kind);
+    pass.running = false;
+    if (plan->fpu_image.count)
+        __asm__ volatile("ldmxcsr %0" : : "m"(default_mxcsr));
+    return ended;
+}
+
+void pass_run_or_fail(enum body_kind kind)
+{
+    if (!pass_run(kind))
+        child_fail(&pass_fault);
+}
+
+void pass_locate(struct fault *fault)
+{
+    const struct plan *const plan = child.plan;
+    const struct body *const body = &pass.layout.bodies[pass.body];
+    const bool in_init = pass.body == BODY_INIT;
+    const uint32_t size = in_init ? plan->init.bytes.count : plan->code.bytes.count;
+    const uint64_t position = fault->rip - plan->code_address - body->start;
+
+    if (!pass.running) {
+        fault->place = PLACE_HARNESS;
+    } else if (position > body->tail - body->start || !body->copies) {
+        fault->place = PLACE_ELSEWHERE;
+    } else {
+        fault->place = in_init ? PLACE_INIT : PLACE_CODE;
+        fault->offset = (uint32_t)(position % size);
+        fault->repetition =
+            (pass.loops - pass.control->loops_left) * body->copies + position / size;
+    }
+}

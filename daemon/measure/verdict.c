@@ -1,0 +1,137 @@
+#include "daemon/measure/verdict.h"
+
+#include "proto/macros.h"
+
+/* Tolerances are fractions of the value, or of one cycle if the value is smaller. */
+#define STABLE_HALF_WIDTH 0.01F
+#define STABLE_SPREAD 0.03F
+#define DRIFT_TOLERANCE 0.02F
+
+#define CHAIN_TOLERANCE 0.025F
+#define PIPELINE_CYCLES 25.0F /* by which filling and draining the core can lengthen a pass */
+#define MIN_PASS_CYCLES 40.0F
+
+struct filter {
+    const struct plan *plan;
+    bool keep_disturbed;
+    float lowest, highest;
+};
+
+static bool is_interrupted(const struct sample *sample)
+{
+    return sample->interruptions || sample->mismatch > CHAIN_TOLERANCE;
+}
+
+static bool counts(const struct filter *filter, const struct sample *sample)
+{
+    const bool clean = !is_interrupted(sample) && sample->probe <= filter->plan->probe_limit;
+
+    return (clean || filter->keep_disturbed) && sample->cycles >= filter->lowest &&
+           sample->cycles <= filter->highest;
+}
+
+/* Copies the float at offset field out of each sample that counts. */
+static uint32_t gather(const struct filter *filter, const struct sample *samples, uint32_t count,
+                       size_t field, float *out)
+{
+    uint32_t gathered = 0;
+
+    for (uint32_t i = 0; i < count; i++)
+        if (counts(filter, &samples[i]))
+            out[gathered++] = *(const float *)((const char *)&samples[i] + field);
+    return gathered;
+}
+
+static uint32_t gather_sorted(const struct filter *filter, const struct sample *samples,
+                              uint32_t count, size_t field, float *out)
+{
+    const uint32_t gathered = gather(filter, samples, count, field, out);
+
+    statistics_sort(out, gathered);
+    return gathered;
+}
+
+static float interquartile_range(const float *sorted, uint32_t count)
+{
+    return statistics_quantile(sorted, count, 0.75F) - statistics_quantile(sorted, count, 0.25F);
+}
+
+/* Interrupts and the hypervisor leave no trace but an outlier. */
+static void set_fences(struct filter *filter, const float *sorted, uint32_t count)
+{
+    const float median = statistics_quantile(sorted, count, 0.5F);
+    const float spread = interquartile_range(sorted, count);
+    const float reach = 4 * MAX_OF(spread, 0.005F * __builtin_fabsf(median));
+
+    filter->lowest = median - reach;
+    filter->highest = median + reach;
+}
+
+static enum doubt why_disturbed(const struct plan *plan, const struct sample *samples,
+                                uint32_t count)
+{
+    uint32_t shared = 0;
+
+    if (count < MIN_STABLE_SAMPLES)
+        return DOUBT_FEW_SAMPLES;
+    for (uint32_t i = 0; i < count; i++)
+        shared += !samples[i].interruptions && samples[i].probe > plan->probe_limit;
+    return 2 * shared > count ? DOUBT_SHARED_CORE : DOUBT_DISTURBED;
+}
+
+/* Were both passes to do the same work, the long one's average would be the difference, but for
+ * what happens once a pass or once a loop. */
+static bool has_drifted(const struct plan *plan, const struct report *report, float difference,
+                        float average)
+{
+    const struct shape *const shape = &report->shape;
+    const float loop_cycles = plan->keeps_flags ? 12 : 3;
+    const float repetitions = (float)shape->long_copies * (float)shape->loops;
+    const float tolerance = DRIFT_TOLERANCE * MAX_OF(difference, 1) + PIPELINE_CYCLES / repetitions;
+    const float unoverlapped = MAX_OF(report->single_cycles - difference, 0);
+    const float once = (unoverlapped + loop_cycles * (float)shape->loops) / repetitions;
+
+    return average < difference - tolerance || average > difference + tolerance + once;
+}
+
+struct verdict verdict_judge(const struct plan *plan, const struct report *report,
+                             const struct sample *samples, float *kept, float *scratch)
+{
+    const size_t cycles = offsetof(struct sample, cycles);
+    const uint32_t taken = report->sample_count;
+    struct filter filter = {.plan = plan, .lowest = -__FLT_MAX__, .highest = __FLT_MAX__};
+    struct verdict verdict;
+
+    uint32_t count = gather_sorted(&filter, samples, taken, cycles, scratch);
+    if (!count) {
+        filter.keep_disturbed = true;
+        count = gather_sorted(&filter, samples, taken, cycles, scratch);
+    }
+    const float spread = interquartile_range(scratch, count);
+    set_fences(&filter, scratch, count);
+
+    verdict.kept_count = gather(&filter, samples, taken, cycles, kept);
+    count = gather_sorted(&filter, samples, taken, offsetof(struct sample, ticks), scratch);
+    verdict.ticks = statistics_estimate(scratch, count, plan->aggregate).value;
+    gather_sorted(&filter, samples, taken, offsetof(struct sample, average), scratch);
+    const float average = statistics_quantile(scratch, count, 0.5F);
+    gather_sorted(&filter, samples, taken, cycles, scratch);
+    const float median = statistics_quantile(scratch, count, 0.5F);
+    verdict.cycles = statistics_estimate(scratch, count, plan->aggregate);
+
+    const float scale = MAX_OF(median, 1);
+    const float half_width = (verdict.cycles.high - verdict.cycles.low) / 2;
+    verdict.precise = half_width <= plan->precision * MAX_OF(median, 0.25F);
+
+    if (filter.keep_disturbed || count < MIN_STABLE_SAMPLES)
+        verdict.doubt = why_disturbed(plan, samples, taken);
+    else if (report->memory_wandered)
+        verdict.doubt = DOUBT_MEMORY_WANDERED;
+    else if (median * (float)shape_difference(&report->shape) < MIN_PASS_CYCLES)
+        verdict.doubt = DOUBT_SHORT_PASS;
+    else if (half_width > STABLE_HALF_WIDTH * scale || spread > STABLE_SPREAD * scale)
+        verdict.doubt = DOUBT_SCATTERED;
+    else
+        verdict.doubt = has_drifted(plan, report, median, average) ? DOUBT_DRIFT : DOUBT_NONE;
+    return verdict;
+}

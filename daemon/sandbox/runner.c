@@ -1,0 +1,285 @@
+#include "daemon/sandbox/runner.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "proto/macros.h"
+
+/* Embedded, so that an upgrade on disk cannot pair a running daemon with another runner. */
+EMBED_FILE(runner_image, BUILD_DIR "/runner/runner");
+
+enum { MAX_ATTEMPTS = 3, MFD_EXEC_FLAG = 0x10 };
+
+struct runner {
+    int32_t cpu;
+    pthread_mutex_t lock; /* guards the rest */
+    pid_t pid;            /* 0 while there is no process */
+    int queues[QUEUE_COUNT];
+};
+
+enum attempt { ATTEMPT_ENDED, ATTEMPT_RUNNER_LOST, ATTEMPT_FAILED };
+
+static void close_if_open(int fd)
+{
+    if (fd >= 0)
+        close(fd);
+}
+
+static int image_open(void)
+{
+    const ssize_t size = runner_image_end - runner_image;
+
+    int fd = memfd_create("snipbench-run", MFD_CLOEXEC | MFD_EXEC_FLAG);
+    if (fd < 0 && errno == EINVAL) /* the flag came with Linux 6.3 */
+        fd = memfd_create("snipbench-run", MFD_CLOEXEC);
+    if (fd >= 0 && write(fd, runner_image, (size_t)size) != size) {
+        close(fd);
+        return -1;
+    }
+    return fd;
+}
+
+/* Returns 0 or an errno. */
+static int spawn_image(int image_fd, const int queues[QUEUE_COUNT], pid_t *pid)
+{
+    static char name[] = "snipbench-run";
+    char *const arguments[] = {name, NULL}, *const environment[] = {NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none, all;
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/self/fd/%d", image_fd);
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    /* Its own process group keeps a terminal's Ctrl-C from it. */
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                              POSIX_SPAWN_SETPGROUP);
+    posix_spawn_file_actions_init(&actions);
+
+    int status = 0;
+    for (int queue = 0; queue < QUEUE_COUNT && !status; queue++)
+        status = posix_spawn_file_actions_adddup2(&actions, queues[queue], queue);
+    if (!status)
+        status = posix_spawn(pid, path, &actions, &attributes, arguments, environment);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return status;
+}
+
+static void stop(struct runner *runner)
+{
+    for (int queue = 0; queue < QUEUE_COUNT; queue++) {
+        close_if_open(runner->queues[queue]);
+        runner->queues[queue] = -1;
+    }
+    if (runner->pid) {
+        kill(runner->pid, SIGKILL);
+        waitpid(runner->pid, NULL, 0);
+    }
+    runner->pid = 0;
+}
+
+static bool pin(pid_t pid, int32_t cpu)
+{
+    const size_t count = (size_t)cpu + 1, size = CPU_ALLOC_SIZE(count);
+    cpu_set_t *const set = CPU_ALLOC(count);
+
+    if (!set)
+        return false;
+    CPU_ZERO_S(size, set);
+    CPU_SET_S((size_t)cpu, size, set);
+    const bool pinned = sched_setaffinity(pid, size, set) == 0;
+    CPU_FREE(set);
+    return pinned;
+}
+
+static bool start(struct runner *runner, struct error *err)
+{
+    int far_ends[QUEUE_COUNT] = {-1, -1};
+    const int image_fd = image_open();
+    bool ok = image_fd >= 0;
+
+    for (int queue = 0; queue < QUEUE_COUNT && ok; queue++) {
+        int pair[2] = {-1, -1};
+        ok = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) == 0;
+        runner->queues[queue] = pair[0];
+        far_ends[queue] = pair[1];
+    }
+    if (ok) {
+        errno = spawn_image(image_fd, far_ends, &runner->pid);
+        ok = errno == 0 && pin(runner->pid, runner->cpu);
+    }
+    if (!ok) {
+        error_set(err, ERROR_INTERNAL, "cannot start the runner on CPU %d: %s", runner->cpu,
+                  strerror(errno));
+        stop(runner);
+    }
+    for (int queue = 0; queue < QUEUE_COUNT; queue++)
+        close_if_open(far_ends[queue]);
+    close_if_open(image_fd);
+    return ok;
+}
+
+struct runner *runner_create(int32_t cpu, struct error *err)
+{
+    struct runner *const runner = malloc(sizeof *runner);
+
+    if (!runner) {
+        error_out_of_memory(err);
+        return NULL;
+    }
+    *runner = (struct runner){.cpu = cpu, .lock = PTHREAD_MUTEX_INITIALIZER, .queues = {-1, -1}};
+    if (!start(runner, err)) {
+        free(runner);
+        return NULL;
+    }
+    return runner;
+}
+
+void runner_destroy(struct runner *runner)
+{
+    if (!runner)
+        return;
+    stop(runner);
+    free(runner);
+}
+
+static bool send_ticket(int queue_fd, struct ticket ticket, const int fds[TICKET_DESCRIPTOR_COUNT])
+{
+    enum { FDS_SIZE = sizeof(int) * TICKET_DESCRIPTOR_COUNT };
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(FDS_SIZE)] = {0};
+    struct iovec part = {.iov_base = &ticket, .iov_len = sizeof ticket};
+    const struct msghdr message = {
+        .msg_iov = &part,
+        .msg_iovlen = 1,
+        .msg_control = control,
+        .msg_controllen = sizeof control,
+    };
+    struct cmsghdr *const header = (struct cmsghdr *)control;
+
+    header->cmsg_len = CMSG_LEN(FDS_SIZE);
+    header->cmsg_level = SOL_SOCKET;
+    header->cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(header), fds, FDS_SIZE);
+    return TEMP_FAILURE_RETRY(sendmsg(queue_fd, &message, MSG_NOSIGNAL)) == sizeof ticket;
+}
+
+/* Queues the ticket, on a new runner if the last one is gone. */
+static bool submit(struct runner *runner, enum ticket_queue queue, struct ticket ticket,
+                   const int fds[TICKET_DESCRIPTOR_COUNT], struct error *err)
+{
+    pthread_mutex_lock(&runner->lock);
+    bool sent = runner->pid && send_ticket(runner->queues[queue], ticket, fds);
+    if (!sent && runner->pid && errno != EPIPE && errno != ECONNRESET) {
+        error_system(err, "reach the runner");
+    } else if (!sent) {
+        stop(runner);
+        sent = start(runner, err) && (send_ticket(runner->queues[queue], ticket, fds) ||
+                                      error_system(err, "reach the new runner"));
+    }
+    pthread_mutex_unlock(&runner->lock);
+    return sent;
+}
+
+/* False if the runner died first. */
+static bool await_end(int channel, const struct run_control *control, struct ticket_reply *reply)
+{
+    struct pollfd watched[] = {{channel, POLLIN, 0}, {control->cancel_fd, POLLIN, 0}};
+    bool started = false;
+
+    for (;;) {
+        if (TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), -1)) < 0)
+            return false;
+        if (watched[1].revents) {
+            shutdown(channel, SHUT_WR);
+            watched[1].fd = -1;
+            /* The runner drops the ticket when it gets there; a child is first seen to its end. */
+            if (!started) {
+                reply->event = TICKET_CANCELLED;
+                return true;
+            }
+        }
+        if (!watched[0].revents)
+            continue;
+        if (TEMP_FAILURE_RETRY(recv(channel, reply, sizeof *reply, 0)) != sizeof *reply)
+            return false;
+        if (reply->event != TICKET_STARTED)
+            return true;
+        started = true;
+        if (control->on_start)
+            control->on_start(control->context);
+    }
+}
+
+static int memory_create(const struct run_request *request)
+{
+    const int fd = memfd_create("snipbench-job", MFD_CLOEXEC);
+
+    if (fd >= 0 &&
+        (ftruncate(fd, (off_t)request->memory_size) != 0 ||
+         write(fd, request->input, request->input_size) != (ssize_t)request->input_size)) {
+        close(fd);
+        return -1;
+    }
+    return fd;
+}
+
+static enum attempt attempt_run(struct runner *runner, const struct run_request *request,
+                                const struct run_control *control, struct run_outcome *out,
+                                struct error *err)
+{
+    const struct ticket ticket = {request->memory_size, request->timeout_ms};
+    int channel[2];
+
+    out->memory_fd = memory_create(request);
+    if (out->memory_fd < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) != 0) {
+        error_system(err, "hand the job to the runner");
+        return ATTEMPT_FAILED;
+    }
+    const int fds[] = {[TICKET_MEMORY] = out->memory_fd, [TICKET_CHANNEL] = channel[1]};
+    const bool sent = submit(runner, control->bulk ? QUEUE_BULK : QUEUE_SINGLE, ticket, fds, err);
+    close(channel[1]);
+    const bool ended = sent && await_end(channel[0], control, &out->end);
+    close(channel[0]);
+
+    if (!ended)
+        return sent ? ATTEMPT_RUNNER_LOST : ATTEMPT_FAILED;
+    if (out->end.event == TICKET_CANCELLED)
+        error_set(err, ERROR_CANCELLED, "the job was cancelled");
+    else if (out->end.event == TICKET_FORK_FAILED)
+        error_set(err, ERROR_INTERNAL, "the runner cannot fork: %s", strerror(out->end.detail));
+    else
+        return ATTEMPT_ENDED;
+    return ATTEMPT_FAILED;
+}
+
+bool runner_run(struct runner *runner, const struct run_request *request,
+                const struct run_control *control, struct run_outcome *out, struct error *err)
+{
+    for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        const enum attempt outcome = attempt_run(runner, request, control, out, err);
+        if (outcome == ATTEMPT_ENDED)
+            return true;
+        close_if_open(out->memory_fd);
+        if (outcome == ATTEMPT_FAILED)
+            return false;
+    }
+    return error_set(err, ERROR_INTERNAL, "the runner died %d times while it had this job",
+                     MAX_ATTEMPTS);
+}

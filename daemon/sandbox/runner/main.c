@@ -1,0 +1,147 @@
+/* The runner: a freshly executed program, pinned to a worker core, that knows no secret. It takes
+ * tickets from the daemon, forks a child for each, and kills the child at its timeout. It stays
+ * this small because every page and mapping that it has makes each fork slower. */
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "daemon/sandbox/runner/payload.h"
+#include "daemon/sandbox/runner/sys.h"
+#include "daemon/sandbox/ticket.h"
+#include "proto/limits.h"
+
+/* How long a child has, after SIGALRM, to note where it was. */
+enum { GRACE_MS = 20 };
+
+struct order {
+    struct ticket ticket;
+    int fds[TICKET_DESCRIPTOR_COUNT];
+};
+
+_Noreturn void runner_main(void);
+
+/* Ends the runner once the daemon is gone. */
+static void receive(enum ticket_queue queue, struct order *order)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof order->fds)];
+    struct iovec part = {.iov_base = &order->ticket, .iov_len = sizeof order->ticket};
+    struct msghdr message = {
+        .msg_iov = &part,
+        .msg_iovlen = 1,
+        .msg_control = control,
+        .msg_controllen = sizeof control,
+    };
+
+    if (SYS(recvmsg, queue, &message) != sizeof order->ticket ||
+        message.msg_controllen != sizeof control || message.msg_flags & MSG_CTRUNC)
+        sys_exit(0);
+    memcpy(order->fds, CMSG_DATA((struct cmsghdr *)control), sizeof order->fds);
+}
+
+/* When both queues have work they take turns. */
+static enum ticket_queue next_queue(enum ticket_queue last)
+{
+    const enum ticket_queue other = last == QUEUE_SINGLE ? QUEUE_BULK : QUEUE_SINGLE;
+    struct pollfd queues[QUEUE_COUNT] = {{QUEUE_SINGLE, POLLIN, 0}, {QUEUE_BULK, POLLIN, 0}};
+
+    while (SYS(poll, queues, QUEUE_COUNT, -1) <= 0)
+        continue;
+    return queues[other].revents ? other : last;
+}
+
+static void reply(const struct order *order, enum ticket_event event, int64_t detail)
+{
+    const struct ticket_reply message = {event, (int32_t)detail};
+
+    SYS(sendto, order->fds[TICKET_CHANNEL], &message, sizeof message, MSG_NOSIGNAL);
+}
+
+static _Noreturn void become_child(const struct order *order, int64_t runner_pid)
+{
+    if (SYS(prctl, PR_SET_PDEATHSIG, SIGKILL) < 0 || SYS(getppid, 0) != runner_pid ||
+        SYS(mmap, SANDBOX_SHARED_ADDRESS, order->ticket.memory_size, PROT_READ | PROT_WRITE,
+            MAP_SHARED | MAP_FIXED_NOREPLACE, order->fds[TICKET_MEMORY]) < 0 ||
+        SYS(close_range, 0, ~0U) < 0)
+        sys_exit(1);
+    payload_run((void *)SANDBOX_SHARED_ADDRESS);
+}
+
+static void supervise(const struct order *order, int64_t pid, int pidfd)
+{
+    struct pollfd watched[] = {{pidfd, POLLIN, 0}, {order->fds[TICKET_CHANNEL], POLLIN, 0}};
+    int status = 0;
+
+    const bool timed_out = SYS(poll, watched, 2, order->ticket.timeout_ms) == 0;
+    const bool ended = watched[0].revents != 0;
+    if (timed_out) {
+        SYS(kill, pid, SIGALRM);
+        SYS(poll, watched, 1, GRACE_MS);
+    }
+    if (!ended)
+        SYS(kill, pid, SIGKILL);
+    SYS(wait4, pid, &status);
+
+    if (!ended)
+        reply(order, timed_out ? TICKET_TIMED_OUT : TICKET_CANCELLED, 0);
+    else if (WIFSIGNALED(status))
+        reply(order, TICKET_SIGNALED, WTERMSIG(status));
+    else
+        reply(order, TICKET_EXITED, WEXITSTATUS(status));
+}
+
+static void serve(const struct order *order, int64_t runner_pid)
+{
+    int pidfd = -1;
+
+    reply(order, TICKET_STARTED, 0);
+    const int64_t pid = SYS(clone, CLONE_PIDFD | SIGCHLD, 0, &pidfd);
+    if (pid == 0)
+        become_child(order, runner_pid);
+    /* Closed early so that the daemon's core, not this one, frees the job's memory. */
+    SYS(close, order->fds[TICKET_MEMORY]);
+    if (pid < 0) {
+        reply(order, TICKET_FORK_FAILED, -pid);
+    } else {
+        supervise(order, pid, pidfd);
+        SYS(close, pidfd);
+    }
+    SYS(close, order->fds[TICKET_CHANNEL]);
+}
+
+static bool prepare(void)
+{
+    const struct rlimit none = {0, 0};
+
+    /* The first stack and the vDSO lie at random addresses, where a job may want its memory. A
+     * kernel that seals the vDSO refuses, which costs only some speed. */
+    SYS(munmap, SANDBOX_END_ADDRESS, LIMIT_ADDRESS_END - SANDBOX_END_ADDRESS);
+    SYS(prctl, PR_SET_NAME, "snipbench-run");
+
+    /* A service manager signals every process of the service; the daemon decides what stops. */
+    return sys_set_handler(SIGTERM, (uintptr_t)SIG_IGN, 0) == 0 &&
+           SYS(close_range, QUEUE_COUNT, ~0U) == 0 && SYS(prctl, PR_SET_NO_NEW_PRIVS, 1) == 0 &&
+           SYS(prctl, PR_SET_DUMPABLE, 0) == 0 && SYS(setrlimit, RLIMIT_CORE, &none) == 0 &&
+           SYS(setrlimit, RLIMIT_FSIZE, &none) == 0 && payload_prepare();
+}
+
+void runner_main(void)
+{
+    const int64_t runner_pid = SYS(getpid, 0);
+    enum ticket_queue queue = QUEUE_BULK;
+
+    if (!prepare())
+        sys_exit(1);
+    for (;;) {
+        struct order order;
+
+        queue = next_queue(queue);
+        receive(queue, &order);
+        serve(&order, runner_pid);
+    }
+}
