@@ -1,0 +1,297 @@
+#include "client/api.h"
+
+#include <curl/curl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/interrupt.h"
+#include "client/member.h"
+#include "client/terminal.h"
+
+enum { CONNECT_SECONDS = 10, ANSWER_SECONDS = 120 };
+
+struct api {
+    const char *name;        /* the URL as the user gave it */
+    const char *socket_path; /* or NULL */
+    CURLU *base;
+    bool local, echo;
+    CURL *curl;
+    struct curl_slist *headers;
+    char failure[CURL_ERROR_SIZE];
+
+    const struct api_request *request;
+    char *received; /* the reply, or of a stream its unfinished line */
+    size_t size, capacity;
+    json_t *reply;
+};
+
+static char *url_part(CURLU *url, CURLUPart part)
+{
+    char *text = NULL;
+
+    curl_url_get(url, part, &text, 0);
+    return text;
+}
+
+static bool read_url(struct api *api)
+{
+    if (strncmp(api->name, "unix:", strlen("unix:")) == 0)
+        api->socket_path = api->name + strlen("unix:");
+    if (curl_url_set(api->base, CURLUPART_URL, api->socket_path ? "localhost" : api->name,
+                     CURLU_GUESS_SCHEME) != CURLUE_OK)
+        return false;
+
+    char *const scheme = url_part(api->base, CURLUPART_SCHEME);
+    char *const host = url_part(api->base, CURLUPART_HOST);
+    const bool ok = scheme && host && strncmp(scheme, "http", strlen("http")) == 0;
+
+    api->local = ok && (strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0 ||
+                        (strncmp(host, "127.", 4) == 0 && !host[strspn(host, "0123456789.")]));
+    curl_free(scheme);
+    curl_free(host);
+    return ok && (!api->socket_path || *api->socket_path);
+}
+
+/* Space around the token is dropped, since it is often read from a file. */
+static bool add_token(struct api *api, const char *token)
+{
+    static const char space[] = " \t\r\n";
+    char *header;
+
+    token += strspn(token, space);
+    const size_t length = strcspn(token, space);
+    if (token[length + strspn(token + length, space)])
+        return false;
+    if (!length)
+        return true;
+    if (asprintf(&header, "Authorization: Bearer %.*s", (int)length, token) < 0)
+        abort();
+    api->headers = curl_slist_append(api->headers, header);
+    free(header);
+    return true;
+}
+
+struct api *api_create(const char *url, bool echo)
+{
+    const char *const from_environment = getenv("SNIPBENCH_URL");
+    const char *const token = getenv("SNIPBENCH_TOKEN");
+    struct api *const api = malloc(sizeof *api);
+
+    if (!api)
+        abort();
+    if (!url)
+        url = from_environment && *from_environment ? from_environment : API_DEFAULT_URL;
+    *api = (struct api){.name = url,
+                        .echo = echo,
+                        .base = curl_url(),
+                        .curl = curl_easy_init(),
+                        .headers = curl_slist_append(NULL, "Content-Type: application/json")};
+    if (!read_url(api))
+        terminal_note("\"%s\" is no daemon's address; give http://HOST:PORT or unix:PATH", url);
+    else if (token && !add_token(api, token))
+        terminal_note("SNIPBENCH_TOKEN holds several words or lines; give one token");
+    else
+        return api;
+    api_destroy(api);
+    return NULL;
+}
+
+void api_destroy(struct api *api)
+{
+    curl_easy_cleanup(api->curl);
+    curl_url_cleanup(api->base);
+    curl_slist_free_all(api->headers);
+    json_decref(api->reply);
+    free(api->received);
+    free(api);
+}
+
+static void add_parameter(CURLU *url, const char *key, const char *value)
+{
+    char *const escaped_key = curl_easy_escape(NULL, key, 0);
+    char *const escaped_value = curl_easy_escape(NULL, value, 0);
+    char *pair;
+
+    if (!escaped_key || !escaped_value || asprintf(&pair, "%s=%s", escaped_key, escaped_value) < 0)
+        abort();
+    curl_url_set(url, CURLUPART_QUERY, pair, CURLU_APPENDQUERY);
+    free(pair);
+    curl_free(escaped_key);
+    curl_free(escaped_value);
+}
+
+/* The base may have a path of its own, as behind a reverse proxy. */
+static CURLU *request_url(const struct api *api, const struct api_request *request)
+{
+    CURLU *const url = curl_url_dup(api->base);
+    char *const prefix = url_part(url, CURLUPART_PATH);
+    char *const id = curl_easy_escape(NULL, request->id ? request->id : "", 0);
+    const char *key;
+    const json_t *value;
+    char *path;
+
+    if (!prefix || !id ||
+        asprintf(&path, "%.*s%s%s%s%s", (int)strlen(prefix) - (prefix[strlen(prefix) - 1] == '/'),
+                 prefix, request->path, request->id ? "/" : "", id,
+                 request->suffix ? request->suffix : "") < 0)
+        abort();
+    curl_url_set(url, CURLUPART_PATH, path, 0);
+    json_object_foreach (request->query, key, value)
+        add_parameter(url, key, json_string_value(value));
+    if (request->wait_seconds) {
+        char seconds[16];
+        snprintf(seconds, sizeof seconds, "%u", request->wait_seconds);
+        add_parameter(url, "wait", seconds);
+    }
+    free(path);
+    curl_free(id);
+    curl_free(prefix);
+    return url;
+}
+
+static long http_status(const struct api *api)
+{
+    long status = 0;
+
+    curl_easy_getinfo(api->curl, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static void hand_over_lines(struct api *api)
+{
+    const char *line = api->received;
+    const char *const end = line + api->size;
+
+    for (const char *line_end; (line_end = memchr(line, '\n', (size_t)(end - line)));
+         line = line_end + 1)
+        if (line_end > line)
+            api->request->read_line(api->request->context, line, (size_t)(line_end - line));
+    api->size = (size_t)(end - line);
+    memmove(api->received, line, api->size);
+    fflush(stdout);
+}
+
+static size_t receive(const char *data, size_t unit, size_t count, void *context)
+{
+    struct api *const api = context;
+    const size_t size = unit * count;
+
+    if (api->size + size >= api->capacity) {
+        api->capacity = 2 * (api->size + size) + 1;
+        char *const grown = realloc(api->received, api->capacity);
+        if (!grown)
+            abort();
+        api->received = grown;
+    }
+    memcpy(api->received + api->size, data, size);
+    api->size += size;
+    if (api->request->read_line && http_status(api) == 200 && memchr(data, '\n', size))
+        hand_over_lines(api);
+    return size;
+}
+
+static int stop_if_interrupted(void *context, curl_off_t to_receive, curl_off_t received,
+                               curl_off_t to_send, curl_off_t sent)
+{
+    (void)context, (void)to_receive, (void)received, (void)to_send, (void)sent;
+    return interrupt_arrived();
+}
+
+static CURLcode transfer(struct api *api, const struct api_request *request)
+{
+    CURL *const curl = api->curl;
+    CURLU *const url = request_url(api, request);
+    char *const body = request->body ? json_dumps(request->body, JSON_COMPACT) : NULL;
+
+    curl_easy_reset(curl);
+    curl_easy_setopt(curl, CURLOPT_CURLU, url);
+    curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, api->socket_path);
+    curl_easy_setopt(curl, CURLOPT_NOPROXY, api->local ? "*" : NULL);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "snipbench/" SNIPBENCH_VERSION);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, api->headers);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, api->failure);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, api);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
+    if (body)
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body);
+    if (!request->read_line) { /* a stream is silent for as long as a job runs */
+        curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+        curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME,
+                         (long)ANSWER_SECONDS + request->wait_seconds);
+    }
+    if (!body && !request->method) { /* a POST must end, to give the id of what to cancel */
+        curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, stop_if_interrupted);
+        curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    }
+    const CURLcode code = curl_easy_perform(curl);
+    curl_easy_setopt(curl, CURLOPT_CURLU, NULL);
+    curl_url_cleanup(url);
+    free(body);
+    return code;
+}
+
+static enum status explain_failure(const struct api *api, CURLcode code)
+{
+    if (code == CURLE_ABORTED_BY_CALLBACK)
+        return STATUS_INTERRUPTED;
+    if (code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST) {
+        long error = 0;
+        curl_easy_getinfo(api->curl, CURLINFO_OS_ERRNO, &error);
+        return terminal_fail(STATUS_UNAVAILABLE,
+                             "no daemon answers at %s (%s); start snipbenchd, or give its address "
+                             "with --url or SNIPBENCH_URL",
+                             api->name, error ? strerror((int)error) : curl_easy_strerror(code));
+    }
+    return terminal_fail(STATUS_UNAVAILABLE, "the connection to %s failed: %s", api->name,
+                         api->failure[0] ? api->failure : curl_easy_strerror(code));
+}
+
+static enum status explain_refusal(const struct api *api, long status)
+{
+    const char *const detail = member_text(api->reply, "detail");
+
+    if (!*detail)
+        return terminal_fail(STATUS_UNAVAILABLE,
+                             "%s answered with status %ld, and not as snipbenchd does; check --url "
+                             "or SNIPBENCH_URL",
+                             api->name, status);
+    if (api->echo)
+        api_print_reply(api);
+    return terminal_fail(status >= 500 ? STATUS_UNAVAILABLE : STATUS_REFUSED, "%s%s", detail,
+                         status == 401 ? " (this client sends SNIPBENCH_TOKEN)" : "");
+}
+
+enum status api_send(struct api *api, const struct api_request *request)
+{
+    json_decref(api->reply);
+    api->reply = NULL;
+    api->size = 0;
+    api->request = request;
+    const CURLcode code = transfer(api, request);
+    api->request = NULL;
+    if (code != CURLE_OK)
+        return explain_failure(api, code);
+
+    const long status = http_status(api);
+    if ((status == 404 && request->may_be_missing) || (status == 200 && request->read_line))
+        return STATUS_OK;
+    api->reply = api->size ? json_loadb(api->received, api->size, 0, NULL) : NULL;
+    if (json_is_object(api->reply) &&
+        (status / 100 == 2 || (status == 422 && json_object_get(api->reply, "state"))))
+        return STATUS_OK;
+    return explain_refusal(api, status);
+}
+
+json_t *api_reply(const struct api *api)
+{
+    return api->reply;
+}
+
+void api_print_reply(const struct api *api)
+{
+    terminal_block("", api->received, api->size);
+}

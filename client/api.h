@@ -1,0 +1,43 @@
+/* Requests to the daemon, on one kept-alive connection. The only user of libcurl. Whatever fails
+ * says why on standard error, but for STATUS_INTERRUPTED, which an interrupt makes of any GET. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "client/status.h"
+
+#define API_DEFAULT_URL "http://127.0.0.1:7780"
+
+struct api;
+
+/* url may be NULL, for SNIPBENCH_URL or the default. With echo, a refusal's JSON also goes to
+ * standard output. Returns NULL if the URL or SNIPBENCH_TOKEN is malformed. */
+struct api *api_create(const char *url, bool echo);
+
+void api_destroy(struct api *api);
+
+/* Takes one line of an NDJSON reply, without its line break. */
+typedef void api_line_reader(void *context, const char *line, size_t size);
+
+struct api_request {
+    const char *method;    /* NULL: POST with a body, else GET */
+    const char *path;      /* "/v1/jobs" */
+    const char *id;        /* escaped and added to the path, or NULL */
+    const char *suffix;    /* follows the id, or NULL */
+    json_t *query;         /* an object of strings, or NULL */
+    unsigned wait_seconds; /* how long the daemon may hold the reply back */
+    const json_t *body;
+    bool may_be_missing;        /* 404 is a success, with no JSON */
+    api_line_reader *read_line; /* if set, gets the reply as it arrives */
+    void *context;
+};
+
+/* A failed job is a success here: its reply is the job. */
+enum status api_send(struct api *api, const struct api_request *request);
+
+/* The last reply, until the next request; NULL if it was no JSON object. */
+json_t *api_reply(const struct api *api);
+
+/* Prints the last reply as the daemon wrote it. */
+void api_print_reply(const struct api *api);

@@ -1,0 +1,18 @@
+/* A command of the client. Each has a file of its own and a row in main.c. */
+#pragma once
+
+#include "client/api.h"
+#include "client/options.h"
+#include "client/status.h"
+
+struct command {
+    const char *name;
+    const char *operand; /* the one argument that it needs, as help shows it; NULL if none */
+    const char *summary;
+    const char *details;                     /* help text below the summary, or NULL */
+    const struct option_spec *const *tables; /* its options beside the common ones; may be NULL */
+    enum status (*run)(const struct arguments *arguments, struct api *api);
+};
+
+extern const struct command run_command, batch_command, get_command, cancel_command,
+    results_command, host_command, events_command;

@@ -1,0 +1,255 @@
+#include "client/job_view.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "client/member.h"
+#include "client/terminal.h"
+#include "client/tree_view.h"
+#include "client/work.h"
+#include "proto/macros.h"
+
+enum { NUMBER_SIZE = 32, BRIEF_LISTING = 20, WIDEST_KEY = 60 };
+
+const struct option_spec job_view_options[] = {
+    {"verbose", .help = "also show the method, the starting state and the whole listing"},
+    JOB_VIEW_REQUIRE_STABLE,
+    {0},
+};
+
+struct number_text {
+    char text[NUMBER_SIZE];
+};
+
+/* Two decimals, and more where two would show a small value as zero. */
+static struct number_text number_at(const json_t *object, const char *key)
+{
+    const json_t *const member = json_object_get(object, key);
+    const double value = json_number_value(member);
+    struct number_text out = {"n/a"};
+
+    if (json_is_number(member) && value != 0 && fabs(value) < 0.01)
+        snprintf(out.text, sizeof out.text, "%.2g", value);
+    else if (json_is_number(member))
+        snprintf(out.text, sizeof out.text, "%.*f", fabs(value) < 1 ? 3 : 2, value);
+    return out;
+}
+
+static bool is_stable(const json_t *result)
+{
+    return json_is_true(json_object_get(result, "stable"));
+}
+
+static void print_code(const json_t *code, bool verbose)
+{
+    const json_t *const instructions = json_object_get(code, "instructions");
+    const size_t count = json_array_size(instructions);
+    const size_t shown = verbose ? count : MIN_OF(count, BRIEF_LISTING);
+
+    if (count)
+        putchar('\n');
+    for (size_t i = 0; i < shown; i++) {
+        const json_t *const instruction = json_array_get(instructions, i);
+        terminal_line("  %4lld  %s", member_integer(instruction, "offset"),
+                      member_text(instruction, "text"));
+    }
+    if (shown < count)
+        terminal_line("        and %zu more; --verbose lists them", count - shown);
+}
+
+static void print_measurement(const json_t *result, const json_t *measurement, int width)
+{
+    const char *const key = member_text(measurement, "key");
+    char interval[2 * NUMBER_SIZE + 4];
+
+    if (!json_is_number(json_object_get(measurement, "per_snippet"))) {
+        terminal_line("%-*s  %11s  (%s)", width, key, "n/a",
+                      member_text(json_object_get(result, "unavailable"), key));
+        return;
+    }
+    snprintf(interval, sizeof interval, "%s to %s", number_at(measurement, "low").text,
+             number_at(measurement, "high").text);
+    terminal_line("%-*s  %11s  %15s  %20s  %7lld%s", width, key,
+                  number_at(measurement, "per_snippet").text,
+                  number_at(measurement, "per_instruction").text, interval,
+                  member_integer(measurement, "samples"), is_stable(result) ? "" : "  UNSTABLE");
+}
+
+static void print_measurements(const json_t *result)
+{
+    const json_t *const measurements = json_object_get(result, "measurements");
+    const json_t *measurement;
+    size_t i, width = 0;
+
+    json_array_foreach (measurements, i, measurement)
+        width = MAX_OF(width, MIN_OF(strlen(member_text(measurement, "key")), WIDEST_KEY));
+    printf("\n%*s  %11s  %15s  %20s  %7s\n", (int)width, "", "per snippet", "per instruction",
+           "interval", "samples");
+    json_array_foreach (measurements, i, measurement)
+        print_measurement(result, measurement, (int)width);
+    putchar('\n');
+    if (!is_stable(result))
+        terminal_line("UNSTABLE: %s", member_text(result, "unstable"));
+    terminal_line("%s%s ns; clock %s, CPU %lld", is_stable(result) ? "stable; " : "",
+                  number_at(result, "nanoseconds").text, member_text(result, "clock"),
+                  member_integer(result, "cpu"));
+}
+
+/* Counts on one line, then a line for each reason why some are missing. */
+static void print_validation(const json_t *result)
+{
+    json_t *const counted = json_array();
+    json_t *const missing = json_object();
+    json_t *const lines = json_object();
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (json_object_get(result, "validation"), key, value) {
+        const char *const reason = member_text(json_object_get(result, "unavailable"), key);
+
+        if (json_is_integer(value))
+            json_array_append_new(counted, json_sprintf("%s=%lld", key, json_integer_value(value)));
+        else
+            json_object_set_new(missing, reason, json_integer(member_integer(missing, reason) + 1));
+    }
+    json_object_set_new(lines, "validation:", counted);
+    tree_view_print(lines, 0);
+    json_object_foreach (missing, key, value)
+        terminal_line("             %lld n/a: %s", json_integer_value(value), key);
+    json_decref(missing);
+    json_decref(lines);
+}
+
+static void print_section(const char *title, json_t *members)
+{
+    if (!json_object_size(members))
+        return;
+    printf("\n%s\n", title);
+    tree_view_print(members, 2);
+}
+
+static void print_requested(const json_t *result, bool verbose)
+{
+    static const char *const details[] = {"validation", "method", "start", "host"};
+    const char *const harness = member_text(result, "harness");
+    json_t *const raw = json_object();
+    const json_t *measurement;
+    size_t i;
+
+    json_array_foreach (json_object_get(result, "measurements"), i, measurement)
+        if (json_object_get(measurement, "raw"))
+            json_object_set(raw, member_text(measurement, "key"),
+                            json_object_get(measurement, "raw"));
+    print_section("raw samples", raw);
+    json_decref(raw);
+    for (i = 0; verbose && i < COUNT_OF(details); i++)
+        print_section(details[i], json_object_get(result, details[i]));
+    if (*harness) {
+        puts("\nharness");
+        terminal_block("  ", harness, strlen(harness));
+    }
+}
+
+static void print_error(json_t *error)
+{
+    const char *const detail = member_text(error, "detail");
+    json_t *const place = json_copy(error);
+
+    putchar('\n');
+    terminal_line("FAILED: %s", member_text(error, "code"));
+    terminal_block("  ", detail, strlen(detail));
+    json_object_del(place, "code");
+    json_object_del(place, "detail");
+    tree_view_print(place, 2);
+    json_decref(place);
+}
+
+static void print_job(const json_t *job, bool verbose)
+{
+    const json_t *const result = json_object_get(job, "result");
+    const char *key;
+    const json_t *value;
+
+    terminal_line("job    %s (%s)", member_text(job, "id"), member_text(job, "state"));
+    if (*member_text(job, "name"))
+        terminal_line("name   %s", member_text(job, "name"));
+    json_object_foreach (json_object_get(job, "labels"), key, value)
+        terminal_line("label  %s=%s", key, json_string_value(value));
+    print_code(json_object_get(result, "code"), verbose);
+    if (member_is(job, "state", "failed"))
+        print_error(json_object_get(job, "error"));
+    if (!member_is(job, "state", "done"))
+        return;
+    print_measurements(result);
+    print_validation(result);
+    print_requested(result, verbose);
+}
+
+enum status job_view_status(const struct arguments *arguments, const json_t *job)
+{
+    if (work_is_pending(job))
+        return STATUS_PENDING;
+    if (!member_is(job, "state", "done"))
+        return STATUS_FAILED;
+    if (options_value(arguments, "require-stable") && !is_stable(json_object_get(job, "result")))
+        return STATUS_UNSTABLE;
+    return STATUS_OK;
+}
+
+enum status job_view_batch_status(const json_t *batch)
+{
+    if (work_is_pending(batch))
+        return STATUS_PENDING;
+    return json_is_true(json_object_get(batch, "passed")) ? STATUS_OK : STATUS_FAILED;
+}
+
+enum status job_view_show(const struct arguments *arguments, const struct api *api)
+{
+    if (arguments->json)
+        api_print_reply(api);
+    else
+        print_job(api_reply(api), options_value(arguments, "verbose") != NULL);
+    return job_view_status(arguments, api_reply(api));
+}
+
+void job_view_batch_summary(const json_t *batch, char text[BATCH_SUMMARY_SIZE])
+{
+    snprintf(text, BATCH_SUMMARY_SIZE,
+             "batch %s (%s): of %lld jobs, %lld done, %lld failed, %lld cancelled",
+             member_text(batch, "id"), member_text(batch, "state"), member_integer(batch, "total"),
+             member_integer(batch, "done"), member_integer(batch, "failed"),
+             member_integer(batch, "cancelled"));
+}
+
+enum status job_view_show_batch(const struct arguments *arguments, const struct api *api)
+{
+    char summary[BATCH_SUMMARY_SIZE];
+
+    job_view_batch_summary(api_reply(api), summary);
+    if (arguments->json)
+        api_print_reply(api);
+    else
+        terminal_line("%s", summary);
+    return job_view_batch_status(api_reply(api));
+}
+
+void job_view_row(const json_t *job, bool first)
+{
+    const json_t *const result = json_object_get(job, "result");
+    const json_t *const error = json_object_get(job, "error");
+    const json_t *const cycles = json_array_get(json_object_get(result, "measurements"), 0);
+    const char *const id = member_text(job, "id");
+    const char *state = member_text(job, "state");
+    const char *why = member_text(error, "detail");
+
+    if (member_is(job, "state", "done")) {
+        state = is_stable(result) ? "stable" : "UNSTABLE";
+        why = member_text(result, "unstable");
+    } else if (member_is(job, "state", "failed")) {
+        state = member_text(error, "code");
+    }
+    if (first)
+        printf("%-*s  %10s  %-19s  %s\n", (int)strlen(id), "ID", "CYCLES", "STATE", "NAME");
+    terminal_line("%s  %10s  %-19s  %s%s%s%s", id, number_at(cycles, "per_snippet").text, state,
+                  member_text(job, "name"), *why ? "  (" : "", why, *why ? ")" : "");
+}

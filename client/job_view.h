@@ -1,0 +1,30 @@
+/* Jobs and batches as people read them. A value that is not stable is marked, and one that was not
+ * taken is "n/a" with its reason. */
+#pragma once
+
+#include <jansson.h>
+
+#include "client/api.h"
+#include "client/options.h"
+
+/* --verbose, and --require-stable. */
+extern const struct option_spec job_view_options[];
+#define JOB_VIEW_REQUIRE_STABLE                                                                    \
+    {                                                                                              \
+        "require-stable", .help = "exit with status 4 if a result is not stable"                   \
+    }
+
+/* Prints the last reply, a job, as the arguments ask; returns the exit status that it earns. */
+enum status job_view_show(const struct arguments *arguments, const struct api *api);
+
+/* The same for a batch, which is one line. */
+enum status job_view_show_batch(const struct arguments *arguments, const struct api *api);
+
+enum status job_view_status(const struct arguments *arguments, const json_t *job);
+enum status job_view_batch_status(const json_t *batch);
+
+enum { BATCH_SUMMARY_SIZE = 256 };
+void job_view_batch_summary(const json_t *batch, char text[BATCH_SUMMARY_SIZE]);
+
+/* One line for a job; the first of a table brings the heading. */
+void job_view_row(const json_t *job, bool first);
