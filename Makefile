@@ -28,7 +28,7 @@ CLIENT := $(call sources,client)
 TESTS := $(call programs,tests/unit tests/api)
 BENCHES := $(call programs,tests/bench)
 
-.PHONY: all setup run test test-sanitized bench lint format clean
+.PHONY: all setup demo run test test-sanitized bench lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -82,6 +82,9 @@ $(BUILD)/runner/runner: $(RUNNER:%=$(BUILD)/runner/%.o)
 
 $(BUILD)/obj/daemon/sandbox/runner.o: $(BUILD)/runner/runner
 
+demo: all
+	@client/demo.sh $(BUILD)
+
 run: $(BUILD)/snipbenchd
 	$< --db $(BUILD)/snipbench.db
 
@@ -111,7 +114,7 @@ bench: all $(BENCHES)
 # ---- Lint
 
 C_FILES := $(sort $(shell find $(wildcard daemon client proto tests) -name '*.[ch]'))
-SCRIPTS := .ci/run $(shell find tests -name '*.sh')
+SCRIPTS := .ci/run $(shell find client tests -name '*.sh')
 
 $(BUILD)/lint/%.ok: %.c .clang-tidy
 	@mkdir -p $(@D)

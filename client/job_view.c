@@ -9,7 +9,7 @@
 #include "client/work.h"
 #include "proto/macros.h"
 
-enum { NUMBER_SIZE = 32, BRIEF_LISTING = 20, WIDEST_KEY = 60 };
+enum { NUMBER_SIZE = 32, BRIEF_LISTING = 20, WIDEST_KEY = 60, ID_WIDTH = 34 };
 
 const struct option_spec job_view_options[] = {
     {"verbose", .help = "also show the method, the starting state and the whole listing"},
@@ -238,7 +238,6 @@ void job_view_row(const json_t *job, bool first)
     const json_t *const result = json_object_get(job, "result");
     const json_t *const error = json_object_get(job, "error");
     const json_t *const cycles = json_array_get(json_object_get(result, "measurements"), 0);
-    const char *const id = member_text(job, "id");
     const char *state = member_text(job, "state");
     const char *why = member_text(error, "detail");
 
@@ -249,7 +248,8 @@ void job_view_row(const json_t *job, bool first)
         state = member_text(error, "code");
     }
     if (first)
-        printf("%-*s  %10s  %-19s  %s\n", (int)strlen(id), "ID", "CYCLES", "STATE", "NAME");
-    terminal_line("%s  %10s  %-19s  %s%s%s%s", id, number_at(cycles, "per_snippet").text, state,
-                  member_text(job, "name"), *why ? "  (" : "", why, *why ? ")" : "");
+        printf("%-*s  %10s  %-19s  %s\n", ID_WIDTH, "ID", "CYCLES", "STATE", "NAME");
+    terminal_line("%-*s  %10s  %-19s  %s%s%s%s", ID_WIDTH, member_text(job, "id"),
+                  number_at(cycles, "per_snippet").text, state, member_text(job, "name"),
+                  *why ? "  (" : "", why, *why ? ")" : "");
 }

@@ -34,12 +34,17 @@ static char *read_text(const char *path)
     return text;
 }
 
-char *daemon_log(const struct daemon *daemon)
+char *daemon_read_file(const struct daemon *daemon, const char *name)
 {
     char path[DAEMON_PATH_SIZE];
 
-    scratch_path(daemon, "log", path);
+    scratch_path(daemon, name, path);
     return read_text(path);
+}
+
+char *daemon_log(const struct daemon *daemon)
+{
+    return daemon_read_file(daemon, "log");
 }
 
 void daemon_write_file(const struct daemon *daemon, const char *name, const char *text,

@@ -45,6 +45,9 @@ void daemon_discard(struct daemon *daemon);
 /* What the last daemon printed. The caller frees it. */
 char *daemon_log(const struct daemon *daemon);
 
+/* A file of the scratch directory; empty if it is missing. The caller frees it. */
+char *daemon_read_file(const struct daemon *daemon, const char *name);
+
 /* Writes a file in the scratch directory. */
 void daemon_write_file(const struct daemon *daemon, const char *name, const char *text,
                        char path[DAEMON_PATH_SIZE]);
