@@ -128,6 +128,14 @@ static bool is_title(const struct reader *reader, const struct row *row)
            !is_frequency(cell_at(row, 1)) && !is_frequency(cell_at(row, 0));
 }
 
+/* Blank lines, comments, Markdown's code fences and a spreadsheet's sum. */
+static bool is_decoration(const struct reader *reader, const struct row *row)
+{
+    const char *const hex = cell_at(row, reader->hex);
+
+    return !row->count || strspn(row->cells[0], "#`") || (hex && strcasecmp(hex, "total") == 0);
+}
+
 static enum status add_block(struct reader *reader, const struct row *row)
 {
     const char *const hex = cell_at(row, reader->hex);
@@ -161,8 +169,12 @@ enum status block_list_parse(const char *path, char *text, struct batch_file *ou
         line += strspn(line, reader.separator ? " " : " \t");
 
         const struct row row = split(line, reader.separator);
-        if (!row.count || *row.cells[0] == '#')
+        if (is_decoration(&reader, &row))
             continue;
+        if (strspn(row.cells[0], "{[") && is_title(&reader, &row))
+            return terminal_fail(STATUS_REFUSED,
+                                 "%s, line %u: JSON must start the file; remove the text above it",
+                                 input_name(path), reader.line);
         if (hex_column(&row) != NO_COLUMN &&
             (!reader.header_cells || !is_hex(cell_at(&row, reader.hex))))
             read_header(&reader, &row); /* files that were joined have several */

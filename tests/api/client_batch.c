@@ -42,6 +42,7 @@ static const char *const same_batch[] = {
     "Blocks of gzip\n\n# sampled\n 48 01 d8 \t 0.25\n0x90\t1e-05\n",
     ",frequency,hex\n0,0.25,4801d8\n1,1e-05,90\n",
     "hex,frequency\n4801d8,0.25\n\xef\xbb\xbfhex,frequency\n90,1e-05\n",
+    "```csv\n4801d8,0.25\n90,1e-05\nTotal,0.25001\n```\n",
     "basic block,share\n4801d8,0.25\n90,1e-05\n",
 };
 

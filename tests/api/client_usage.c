@@ -79,6 +79,7 @@ static const struct {
     {{"batch", "-"}, "{\"hex\": \"90\"}\n\n{\"hex\": 90\n", "not valid JSON"},
     {{"batch", "-"}, "90,1\n48,01,d8\n", "line 2: 3 columns"},
     {{"batch", "-"}, "0.5,4801d8\n", "line 1: the frequency"},
+    {{"batch", "-"}, "// jobs\n{\"hex\": \"90\"}\n", "line 2: JSON must start"},
     {{"results", "--limit", "0"}, NULL, "whole number"},
     {{"results", "imul"}, NULL, "only options"},
     {{"host", "--url", "file:///nothing"}, NULL, "no daemon's address"},
