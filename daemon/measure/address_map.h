@@ -16,7 +16,8 @@ enum page_fill { FILL_POINTERS, FILL_FLOATS, FILL_ZEROES, FILL_COUNT };
 #define FLOAT_ZONE 0x14000000ULL
 #define ZERO_ZONE 0x18000000ULL
 
-/* Pointers in memory lead into the pool: one line for each slot of a page. */
+/* Pointers in memory lead into the pool: one line for each slot of a page. It is aligned to its
+ * size. */
 #define POOL_ADDRESS 0x11388000ULL
 #define POOL_BYTES 0x8000ULL
 

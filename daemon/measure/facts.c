@@ -139,6 +139,7 @@ static void note_instruction(struct facts *facts, const struct instruction *inst
             note_register(facts, operand, float_bytes);
         if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
             continue;
+        facts->reads_memory |= (operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0;
         facts->writes_memory |= (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
         if (operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB) {
             note_vector(facts, operand->mem.index, 0);
@@ -187,7 +188,8 @@ static uint32_t note_code(struct facts *facts, const struct decoding *decoding)
         may_be_skipped |= info->meta.branch_type != ZYDIS_BRANCH_TYPE_NONE;
     }
     facts->reads_old_flags = (read_unwritten & LOOP_FLAGS) != 0;
-    facts->writes_memory |= decoding->indirect_count > 0;
+    if (decoding->indirect_count) /* may lead to instructions that were not seen */
+        facts->reads_memory = facts->writes_memory = true;
     return count;
 }
 
@@ -202,7 +204,7 @@ struct facts facts_gather(const struct decoding *init, const struct decoding *co
         facts.instruction_count = 0;
     if (code->opaque || init->opaque) {
         facts.reads_old_flags = facts.writes_memory = facts.moves_segments = true;
-        facts.uses_fpu = facts.uses_masks = true;
+        facts.reads_memory = facts.uses_fpu = facts.uses_masks = true;
         facts.vectors_used = UINT32_MAX;
         facts.vector_bytes = 64;
     }

@@ -15,7 +15,7 @@ struct x87_use {
 struct facts {
     uint32_t instruction_count; /* of the code; 0 if it is opaque */
     bool reads_old_flags;       /* other than the carry, before it has written them */
-    bool writes_memory;
+    bool reads_memory, writes_memory;
     bool moves_segments;
 
     bool uses_fpu; /* any x87, MMX, vector or mask state */

@@ -26,6 +26,7 @@ struct machine {
     struct flow *flow;
     const struct step *step;
     bool repeating; /* in the second repetition */
+    uint32_t next_access;
     struct value registers[ADDRESS_REGISTER_COUNT];
     struct cell cells[MAX_CELLS]; /* memory that was loaded or stored at a known address */
     uint32_t cell_count;
@@ -97,11 +98,28 @@ static struct value address_of(const struct machine *machine, const ZydisDecoded
     return address;
 }
 
+static void note_stride(struct machine *machine, struct value address)
+{
+    struct flow *const flow = machine->flow;
+
+    if (!address.known || machine->next_access == MAX_ACCESSES) {
+        flow->has_unknown_access = true;
+        return;
+    }
+    struct access *const access = &flow->accesses[machine->next_access++];
+    if (machine->repeating)
+        access->stride = address.number - access->address;
+    else
+        *access = (struct access){address.number, 0};
+    flow->access_count = machine->next_access;
+}
+
 static void note_access(struct machine *machine, const ZydisDecodedOperand *operand)
 {
     struct flow *const flow = machine->flow;
     struct value address = address_of(machine, operand);
 
+    note_stride(machine, address);
     /* With no pointer and no table's address, some term has to lift it off the first pages. */
     if (address.base == NO_SOURCE && address.terms &&
         operand->mem.disp.value < (int64_t)LIMIT_LOWEST_ADDRESS && !machine->step->has_target &&
@@ -433,11 +451,14 @@ void flow_run(const struct flow_program *program, const struct flow_input *input
         if (!(input->constants & source_bit(source)))
             machine.registers[source].base = (int8_t)source;
     }
-    for (uint32_t i = 0; i < program->count; i++)
+    for (uint32_t i = 0; i < program->init_count; i++)
         run_step(&machine, &program->steps[i]);
-    machine.repeating = true;
-    for (uint32_t i = program->init_count; i < program->count; i++)
-        run_step(&machine, &program->steps[i]);
+    for (int repetition = 0; repetition < 2; repetition++) {
+        machine.repeating = repetition > 0;
+        machine.next_access = 0;
+        for (uint32_t i = program->init_count; i < program->count; i++)
+            run_step(&machine, &program->steps[i]);
+    }
 }
 
 static void add_steps(struct flow_program *program, const struct home *home, uint32_t capacity)

@@ -8,7 +8,7 @@
 #include "daemon/measure/plan.h"
 
 /* A source is a starting value: first the registers, then loads in the order of their running. */
-enum { MAX_SOURCES = 64, MAX_FLOAT_LOADS = 64, NO_SOURCE = -1 };
+enum { MAX_SOURCES = 64, MAX_FLOAT_LOADS = 64, MAX_ACCESSES = 64, NO_SOURCE = -1 };
 
 typedef uint64_t source_set;
 
@@ -38,6 +38,12 @@ struct load {
     int8_t through;      /* the source that points to it */
 };
 
+/* A memory operand of the code. */
+struct access {
+    uint64_t address; /* in the first repetition */
+    uint64_t stride;  /* from there to the second; wraps */
+};
+
 struct flow {
     source_set pointers, sole_pointers; /* the latter make an address with nothing added */
     source_set offsets;                 /* added to a pointer, or counting a string operation */
@@ -49,6 +55,9 @@ struct flow {
     uint32_t source_count;
     struct load float_loads[MAX_FLOAT_LOADS];
     uint32_t float_load_count;
+    struct access accesses[MAX_ACCESSES];
+    uint32_t access_count;
+    bool has_unknown_access;
 };
 
 /* False when out of memory. Free with free(out->steps). */

@@ -5,12 +5,13 @@
 #include "daemon/measure/address_map.h"
 #include "proto/macros.h"
 
-enum { INT3 = 0xcc, BODY_OVERHEAD_BYTES = 192 };
+enum { INT3 = 0xcc, BODY_OVERHEAD_BYTES = 192, GAP_CHOICES = 8 };
 
 struct writer {
     const struct plan *plan;
     uint8_t *out;
     uint32_t size;
+    uint32_t placement; /* the bits that no gap has used */
 };
 
 #define CONTROL(field) offsetof(struct harness_control, field)
@@ -84,15 +85,24 @@ static void pad_to(struct writer *writer, uint32_t offset)
     writer->size = offset;
 }
 
+static uint32_t take_gap(struct writer *writer)
+{
+    const uint32_t lines = writer->placement % GAP_CHOICES;
+
+    writer->placement /= GAP_CHOICES;
+    return lines * LINE_BYTES;
+}
+
 /* Each body has its own entry and exit, so every branch on the timed path has one target. */
 static void put_body(struct writer *writer, enum body_kind kind, struct body *body)
 {
     const struct plan *const plan = writer->plan;
     const bool timed = kind != BODY_INIT;
 
-    pad_to(writer, kind == BODY_LONG
-                       ? plan->alignment_offset
-                       : ROUND_UP(writer->size, LINE_BYTES) + plan->alignment_offset % LINE_BYTES);
+    const uint32_t offset = plan->alignment_offset;
+
+    pad_to(writer, ROUND_UP(writer->size, LINE_BYTES) + take_gap(writer) +
+                       (kind == BODY_LONG ? offset : offset % LINE_BYTES));
     body->start = writer->size;
     put_copies(writer, timed ? &plan->code : &plan->init, body->copies);
 
@@ -103,7 +113,7 @@ static void put_body(struct writer *writer, enum body_kind kind, struct body *bo
 
     body->tail_end = writer->size;
 
-    pad_to(writer, ROUND_UP(writer->size + 1, LINE_BYTES));
+    pad_to(writer, ROUND_UP(writer->size + 1, LINE_BYTES) + take_gap(writer));
     body->entry = writer->size;
     put_control(writer, OPCODE("\xff\x15"), timed ? CONTROL(begin_timing) : CONTROL(begin_init));
     put_control(writer, OPCODE("\x48\x8b\x25"), CONTROL(snippet_rsp)); /* mov rsp, [] */
@@ -115,7 +125,8 @@ static void put_body(struct writer *writer, enum body_kind kind, struct body *bo
 uint64_t layout_capacity(uint64_t code_size, uint64_t init_size, uint32_t unroll,
                          uint32_t alignment_offset)
 {
-    const uint64_t around = (uint64_t)BODY_COUNT * (BODY_OVERHEAD_BYTES + 2 * LINE_BYTES);
+    const uint64_t around =
+        (uint64_t)BODY_COUNT * (BODY_OVERHEAD_BYTES + 2 * GAP_CHOICES * LINE_BYTES);
     return ROUND_UP(alignment_offset + 3 * code_size * unroll + init_size + around, PAGE_BYTES);
 }
 
@@ -128,7 +139,7 @@ uint64_t layout_control_address(const struct plan *plan)
 void layout_write(const struct plan *plan, const struct shape *shape, uint8_t *out,
                   struct layout *layout)
 {
-    struct writer writer = {.plan = plan};
+    struct writer writer = {.plan = plan, .placement = shape->placement};
 
     writer.out = out;
     layout->bodies[BODY_LONG].copies = shape->long_copies;

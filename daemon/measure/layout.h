@@ -11,6 +11,7 @@ struct shape {
     uint32_t short_copies, long_copies;
     uint32_t loops;
     uint32_t passes;
+    uint32_t placement; /* its bits choose the gaps between the pieces of code; 0 leaves none */
 };
 
 enum body_kind { BODY_LONG, BODY_SHORT, BODY_EMPTY, BODY_INIT, BODY_COUNT };

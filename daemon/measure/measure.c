@@ -111,7 +111,7 @@ static bool measure_once(const struct station *station, const struct snippet *sn
         .control = control,
     };
 
-    bool ok = planner_analyse(snippet, &analysis, err) &&
+    bool ok = planner_analyse(snippet, &station->model, &analysis, err) &&
               tally_create(station->events, counters, &tally, err) &&
               run_trials(&trial, out, probe, err);
     if (!ok)

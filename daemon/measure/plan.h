@@ -60,17 +60,20 @@ struct general_state {
 struct plan_start {
     struct general_state state;
     enum page_fill fill; /* outside the zones */
+    uint32_t walk_pages; /* new pages that later repetitions may touch, and stay in L1D */
     struct span slots;   /* overlays on the pages that are mapped on demand, in address order */
 };
 
 struct plan {
     struct plan_code code, init;
     uint64_t code_address;
-    uint32_t code_capacity; /* a page for struct harness_control follows */
+    bool fixed_code_address; /* the job gave it, so the code stays where it is */
+    uint32_t code_capacity;  /* a page for struct harness_control follows */
     uint32_t alignment_offset;
     bool keeps_flags; /* the loop must leave every flag alone, not just the carry */
-    bool writes_memory;
-    bool moves_segments; /* the snippet can change its FS or GS base */
+    bool has_loads;
+    bool restores_memory; /* the snippet stores, and could tell that it has */
+    bool moves_segments;  /* the snippet can change its FS or GS base */
 
     struct plan_start starts[MAX_STARTS];
     uint32_t start_count;
@@ -80,7 +83,6 @@ struct plan {
     struct span job_memory;  /* overlays on pages of zeroes that exist from the start, in order */
     bool fixed_memory;       /* no page is added but of the stack and the scratch */
     bool has_scratch;
-    uint32_t walk_pages; /* how many new pages later repetitions may touch and stay in L1D */
 
     bool looped;
     uint32_t unroll;
@@ -91,7 +93,8 @@ struct plan {
     uint32_t fixed_samples; /* or 0 */
     enum job_aggregate aggregate;
     float precision;
-    float probe_limit; /* above this many cycles a probe operation, the core is being shared */
+    bool fixed_precision; /* the job asked for it */
+    float probe_limit;    /* above this many cycles a probe operation, the core is being shared */
     uint64_t ticks_per_ms;
     uint32_t timeout_ms;
 

@@ -15,7 +15,7 @@ enum {
     BODY_BYTES = 4096, /* so that the three bodies' worth stays well within L1I */
     MAX_CODE_CAPACITY = 64 << 20,
     SAMPLES_WITHIN_BUDGET = 3000,
-    WAYS_FOR_THE_REST = 3, /* of L1D: the first repetition's lines, and the harness's own */
+
     INIT_HOME_DISTANCE = 64 << 20,
 };
 
@@ -27,7 +27,8 @@ struct builder {
     bool out_of_memory;
 };
 
-bool planner_analyse(const struct snippet *snippet, struct analysis *out, struct error *err)
+bool planner_analyse(const struct snippet *snippet, const struct core_model *model,
+                     struct analysis *out, struct error *err)
 {
     struct flow_program program;
 
@@ -45,7 +46,7 @@ bool planner_analyse(const struct snippet *snippet, struct analysis *out, struct
     out->facts = facts_gather(&out->init, &out->code);
     if (!flow_prepare(&out->init_home, &out->code_home, &out->facts, &program))
         return error_out_of_memory(err);
-    out->start_count = start_choose(snippet, &program, &out->facts, out->starts);
+    out->start_count = start_choose(snippet, &program, &out->facts, model->l1d_ways, out->starts);
     free(program.steps);
     return fpu_choose(snippet, &out->facts, &out->fpu, &out->fpu_registers, err);
 }
@@ -202,6 +203,7 @@ static void append_starts(struct builder *builder, const struct analysis *analys
         }
         head->starts[i].state = start->state;
         head->starts[i].fill = start->fill;
+        head->starts[i].walk_pages = start->walk_pages;
         head->starts[i].slots = append_overlays(builder, slots, start->slot_count);
     }
 }
@@ -243,6 +245,7 @@ static bool place_code(struct plan *head, const struct snippet *snippet, struct 
                          capacity >> 20, MAX_CODE_CAPACITY >> 20);
     head->code_capacity = (uint32_t)capacity;
     head->code_address = controls->code_address ? controls->code_address : DEFAULT_CODE_ADDRESS;
+    head->fixed_code_address = controls->code_address || controls->alignment_offset >= LINE_BYTES;
     head->alignment_offset = controls->alignment_offset;
     if (controls->code_address && !check_range("the code", head->code_address, size, err))
         return false;
@@ -268,13 +271,13 @@ static void describe_run(struct plan *head, const struct analysis *analysis,
     const struct facts *const facts = &analysis->facts;
 
     head->keeps_flags = facts->reads_old_flags;
-    head->writes_memory = facts->writes_memory;
+    head->has_loads = facts->reads_memory;
+    head->restores_memory = facts->writes_memory && facts->reads_memory;
     head->moves_segments = facts->moves_segments && getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE;
     head->fpu_components = analysis->fpu.components;
     fpu_write_ones(&head->float_fill, sizeof head->float_fill, fpu_float_bytes(facts));
     head->fixed_memory = snippet->fixed_memory;
     head->has_scratch = snippet->scratch_in_rdi;
-    head->walk_pages = setting->model.l1d_ways - WAYS_FOR_THE_REST;
 
     head->looped = looped;
     head->fixed_unroll = controls->unroll != 0;
@@ -285,7 +288,8 @@ static void describe_run(struct plan *head, const struct analysis *analysis,
 
     head->fixed_samples = controls->samples;
     head->aggregate = controls->aggregate;
-    head->precision = controls->precision > 0 ? (float)controls->precision : DEFAULT_PRECISION;
+    head->fixed_precision = controls->precision > 0;
+    head->precision = head->fixed_precision ? (float)controls->precision : DEFAULT_PRECISION;
     head->probe_limit = setting->probe_limit;
     head->ticks_per_ms = setting->ticks_per_ms;
     head->timeout_ms = controls->timeout_ms;

@@ -33,7 +33,8 @@ struct analysis {
 };
 
 /* The caller frees out, also on failure. */
-bool planner_analyse(const struct snippet *snippet, struct analysis *out, struct error *err);
+bool planner_analyse(const struct snippet *snippet, const struct core_model *model,
+                     struct analysis *out, struct error *err);
 
 void planner_free_analysis(struct analysis *analysis);
 

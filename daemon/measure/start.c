@@ -3,10 +3,15 @@
 #include <string.h>
 
 #include "daemon/measure/fpu.h"
+#include "daemon/measure/walk.h"
 #include "proto/macros.h"
 
 #define DEFAULT_FLAGS 0x202
 #define DIVISOR_VALUE 0x10001ULL
+
+/* Of L1D: for the lines of the first repetition and of the harness, and as the cache does not
+ * always evict the oldest line. */
+enum { WAYS_FOR_THE_REST = 4 };
 
 enum strategy {
     STRATEGY_ROLES,     /* pointers, small offsets and divisors where the code seems to want them */
@@ -20,6 +25,7 @@ struct chooser {
     const struct snippet *snippet;
     const struct flow_program *program;
     const struct facts *facts;
+    uint32_t l1d_ways;
     source_set given;
     struct flow_input plain; /* the job's values, and its own address for every other source */
     struct flow roles;
@@ -154,25 +160,23 @@ static struct slot *add_slot(struct start *start, const struct load *load)
 }
 
 static void add_slots(const struct chooser *chooser, const struct flow_input *input,
-                      struct start *start)
+                      const struct flow *flow, struct start *start)
 {
     const struct flow *const roles = &chooser->roles;
     const source_set with_role = roles->pointers | roles->offsets | roles->divisors |
                                  roles->dividend_highs | roles->dividends;
-    struct flow flow;
 
-    flow_run(chooser->program, input, &flow);
-    for (int source = ADDRESS_REGISTER_COUNT; source < (int)flow.source_count; source++) {
+    for (int source = ADDRESS_REGISTER_COUNT; source < (int)flow->source_count; source++) {
         struct slot *const slot =
-            source_bit(source) & with_role ? add_slot(start, &flow.loads[source]) : NULL;
+            source_bit(source) & with_role ? add_slot(start, &flow->loads[source]) : NULL;
         if (slot) {
             slot->pattern_size = MIN_OF(slot->size, sizeof(uint64_t));
             memcpy(slot->pattern, &input->values[source], slot->pattern_size);
         }
     }
     /* Read as a double, a pointer is a denormal. */
-    for (uint32_t i = 0; i < flow.float_load_count; i++) {
-        const struct load *const load = &flow.float_loads[i];
+    for (uint32_t i = 0; i < flow->float_load_count; i++) {
+        const struct load *const load = &flow->float_loads[i];
         const bool has_own_type =
             load->float_bytes && load->float_bytes != fpu_float_bytes(chooser->facts);
         if (!has_own_type && address_fill(load->address, start->fill) == FILL_FLOATS)
@@ -188,15 +192,18 @@ static void add_slots(const struct chooser *chooser, const struct flow_input *in
 static void make_start(const struct chooser *chooser, enum strategy strategy, struct start *start)
 {
     struct flow_input input;
+    struct flow flow;
 
     choose_values(chooser, strategy, &input);
+    flow_run(chooser->program, &input, &flow);
+    start->walk_pages = walk_page_budget(&flow, chooser->l1d_ways - WAYS_FOR_THE_REST);
     memcpy(start->state.registers, input.values, sizeof start->state.registers);
     start->state.flags = DEFAULT_FLAGS;
     find_given(chooser->snippet, REGISTER_FLAGS, 0, &start->state.flags);
     start->fill = wanted_fill(chooser, strategy, ~(source_set)0);
     start->slot_count = 0;
     if (strategy != STRATEGY_ADDRESSES)
-        add_slots(chooser, &input, start);
+        add_slots(chooser, &input, &flow, start);
 }
 
 static bool same_start(const struct start *a, const struct start *b)
@@ -208,9 +215,10 @@ static bool same_start(const struct start *a, const struct start *b)
 }
 
 uint32_t start_choose(const struct snippet *snippet, const struct flow_program *program,
-                      const struct facts *facts, struct start out[MAX_STARTS])
+                      const struct facts *facts, uint32_t l1d_ways, struct start out[MAX_STARTS])
 {
-    struct chooser chooser = {.snippet = snippet, .program = program, .facts = facts};
+    struct chooser chooser = {
+        .snippet = snippet, .program = program, .facts = facts, .l1d_ways = l1d_ways};
     uint32_t count = 0;
 
     set_plain_values(&chooser);

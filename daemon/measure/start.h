@@ -17,10 +17,11 @@ struct slot {
 struct start {
     struct general_state state;
     enum page_fill fill; /* outside the zones */
+    uint32_t walk_pages;
     uint32_t slot_count;
     struct slot slots[MAX_SLOTS]; /* no two overlap */
 };
 
 /* Fills out with starts that differ, the most natural first, and returns their number. */
 uint32_t start_choose(const struct snippet *snippet, const struct flow_program *program,
-                      const struct facts *facts, struct start out[MAX_STARTS]);
+                      const struct facts *facts, uint32_t l1d_ways, struct start out[MAX_STARTS]);

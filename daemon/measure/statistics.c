@@ -56,11 +56,12 @@ float statistics_middle_mean(const float *sorted, uint32_t count)
 /* Between order statistics, so it assumes nothing about the distribution. */
 static struct estimate estimate_median(const float *sorted, uint32_t count)
 {
-    const float rank = ((float)count - Z_95 * __builtin_sqrtf((float)count) - 1) / 2;
-    const uint32_t outside = rank > 0 ? (uint32_t)rank : 0;
+    const float reach = Z_95 / 2 * __builtin_sqrtf((float)count) / (float)MAX_OF(count - 1, 1);
+    const float outside = MAX_OF(0.5F - reach, 0);
 
-    return (struct estimate){statistics_quantile(sorted, count, 0.5F), sorted[outside],
-                             sorted[count - 1 - outside]};
+    return (struct estimate){statistics_quantile(sorted, count, 0.5F),
+                             statistics_quantile(sorted, count, outside),
+                             statistics_quantile(sorted, count, 1 - outside)};
 }
 
 static struct estimate estimate_mean(const float *values, uint32_t count)

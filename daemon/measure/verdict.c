@@ -4,11 +4,15 @@
 
 /* Tolerances are fractions of the value, or of one cycle if the value is smaller. */
 #define STABLE_HALF_WIDTH 0.01F
-#define STABLE_SPREAD 0.03F
+
 #define DRIFT_TOLERANCE 0.02F
 
 #define CHAIN_TOLERANCE 0.025F
-#define PIPELINE_CYCLES 25.0F /* by which filling and draining the core can lengthen a pass */
+#define PIPELINE_CYCLES 60.0F /* by which filling and draining the core can change a pass */
+/* How the ends of the two passes differ from one process to the next; no number of samples shows
+ * it. */
+#define EDGE_CYCLES 4.0F
+#define STABLE_EDGE 0.02F
 #define MIN_PASS_CYCLES 40.0F
 
 struct filter {
@@ -107,7 +111,6 @@ struct verdict verdict_judge(const struct plan *plan, const struct report *repor
         filter.keep_disturbed = true;
         count = gather_sorted(&filter, samples, taken, cycles, scratch);
     }
-    const float spread = interquartile_range(scratch, count);
     set_fences(&filter, scratch, count);
 
     verdict.kept_count = gather(&filter, samples, taken, cycles, kept);
@@ -121,15 +124,20 @@ struct verdict verdict_judge(const struct plan *plan, const struct report *repor
 
     const float scale = MAX_OF(median, 1);
     const float half_width = (verdict.cycles.high - verdict.cycles.low) / 2;
-    verdict.precise = half_width <= plan->precision * MAX_OF(median, 0.25F);
+    verdict.precise = half_width <= plan->precision * MAX_OF(median, 0.5F);
+
+    const float repetitions = (float)shape_difference(&report->shape);
+    const float edge = EDGE_CYCLES / repetitions;
+    verdict.cycles.low -= edge;
+    verdict.cycles.high += edge;
 
     if (filter.keep_disturbed || count < MIN_STABLE_SAMPLES)
         verdict.doubt = why_disturbed(plan, samples, taken);
     else if (report->memory_wandered)
         verdict.doubt = DOUBT_MEMORY_WANDERED;
-    else if (median * (float)shape_difference(&report->shape) < MIN_PASS_CYCLES)
+    else if (edge > STABLE_EDGE * scale || median * repetitions < MIN_PASS_CYCLES)
         verdict.doubt = DOUBT_SHORT_PASS;
-    else if (half_width > STABLE_HALF_WIDTH * scale || spread > STABLE_SPREAD * scale)
+    else if (half_width > STABLE_HALF_WIDTH * scale)
         verdict.doubt = DOUBT_SCATTERED;
     else
         verdict.doubt = has_drifted(plan, report, median, average) ? DOUBT_DRIFT : DOUBT_NONE;

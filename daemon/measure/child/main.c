@@ -6,6 +6,7 @@
 #include "daemon/measure/child/meter.h"
 #include "daemon/measure/child/pass.h"
 #include "daemon/measure/child/sampler.h"
+#include "daemon/measure/child/shuffle.h"
 #include "daemon/measure/child/signals.h"
 #include "daemon/sandbox/runner/payload.h"
 #include "daemon/sandbox/runner/sys.h"
@@ -34,6 +35,7 @@ bool payload_prepare(void)
 {
     if (!signals_install())
         return false;
+    shuffle_prepare();
     /* Fails on a CPU without AMX, whose instructions are then illegal anyway. */
     SYS(arch_prctl, ARCH_REQ_XCOMP_PERM, XFEATURE_TILE_DATA);
     return true;

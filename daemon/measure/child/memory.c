@@ -17,7 +17,7 @@ enum {
 
 struct page {
     uint64_t address;
-    uint64_t changed_lines; /* a bit each */
+    uint64_t changed_lines, overlaid_lines; /* a bit each */
     struct page *next_changed;
     const struct overlay *first_overlay, *end_overlay;
     enum page_fill fill;
@@ -48,29 +48,43 @@ static void lay_over(const struct overlay *overlay, uint64_t line_address, uint8
             line[from - line_address + i] = bytes[i];
 }
 
-static void starting_line(const struct page *page, uint64_t address, uint64_t out[LINE_SLOTS])
+typedef uint64_t slot_pair __attribute__((vector_size(16), may_alias));
+
+/* Writes the starting contents of the page's chosen lines to the same lines of out. Restoring is
+ * most of the time between two short passes, hence the vectors. */
+static void write_lines(const struct page *page, uint64_t lines, uint64_t out)
 {
-    if (page->fill == FILL_POINTERS) {
-        const uint64_t first = address_slot_pointer(address) - POOL_ADDRESS;
-#pragma GCC unroll 8
-        for (uint64_t i = 0; i < LINE_SLOTS; i++)
-            out[i] = POOL_ADDRESS + (first + i * POOL_STEP) % POOL_BYTES;
-    } else {
-        const uint64_t value = page->fill == FILL_FLOATS ? child.plan->float_fill : 0;
-        for (uint64_t i = 0; i < LINE_SLOTS; i++)
-            out[i] = value;
+    const bool pointers = page->fill == FILL_POINTERS;
+    const uint64_t first = address_slot_pointer(page->address);
+    const uint64_t varying = pointers ? POOL_BYTES - 1 : 0;
+    const uint64_t fixed = pointers                    ? POOL_ADDRESS
+                           : page->fill == FILL_FLOATS ? child.plan->float_fill
+                                                       : 0;
+
+    for (uint64_t rest = lines; rest; rest &= rest - 1) {
+        const uint64_t line = (uint64_t)__builtin_ctzll(rest);
+        const slot_pair start = (slot_pair){0, POOL_STEP} + (first + line * LINE_SLOTS * POOL_STEP);
+        slot_pair *const pairs = (slot_pair *)(out + line * LINE_BYTES);
+
+#pragma GCC unroll 4
+        for (uint64_t i = 0; i < LINE_SLOTS / 2; i++)
+            pairs[i] = ((start + 2 * i * POOL_STEP) & varying) | fixed;
     }
-    for (const struct overlay *overlay = page->first_overlay; overlay < page->end_overlay;
-         overlay++)
-        lay_over(overlay, address, (uint8_t *)out);
+    for (uint64_t rest = lines & page->overlaid_lines; rest; rest &= rest - 1) {
+        const uint64_t offset = (uint64_t)__builtin_ctzll(rest) * LINE_BYTES;
+
+        for (const struct overlay *overlay = page->first_overlay; overlay < page->end_overlay;
+             overlay++)
+            lay_over(overlay, page->address + offset, (uint8_t *)(out + offset));
+    }
 }
 
-static void write_lines(const struct page *page, uint64_t lines)
+static uint64_t lines_under(const struct overlay *overlay, uint64_t page_address)
 {
-    for (; lines; lines &= lines - 1) {
-        const uint64_t address = page->address + (uint64_t)__builtin_ctzll(lines) * LINE_BYTES;
-        starting_line(page, address, (uint64_t *)address);
-    }
+    const uint64_t from = MAX_OF(overlay->address, page_address) - page_address;
+    const uint64_t to = MIN_OF(overlay->address + overlay->size - page_address, PAGE_BYTES);
+
+    return ~0ULL << from / LINE_BYTES & ~0ULL >> (PAGE_BYTES - to) / LINE_BYTES;
 }
 
 static void add_page(uint64_t address, enum page_fill fill, struct span overlays)
@@ -82,10 +96,12 @@ static void add_page(uint64_t address, enum page_fill fill, struct span overlays
     while (first < all_end && first->address + first->size <= address)
         first++;
     const struct overlay *end = first;
-    while (end < all_end && end->address < address + PAGE_BYTES)
-        end++;
-    *page = (struct page){address, .first_overlay = first, .end_overlay = end, .fill = fill};
-    write_lines(page, ~0ULL);
+    uint64_t overlaid = 0;
+    for (; end < all_end && end->address < address + PAGE_BYTES; end++)
+        overlaid |= lines_under(end, address);
+    *page = (struct page){address, .overlaid_lines = overlaid, .first_overlay = first,
+                          .end_overlay = end, .fill = fill};
+    write_lines(page, ~0ULL, address);
 }
 
 static const struct overlay *job_overlay(uint32_t index)
@@ -150,6 +166,11 @@ void memory_limit_walk(uint64_t repetition)
     memory.walk_limit_from = repetition;
 }
 
+bool memory_may_walk(void)
+{
+    return memory.walked_pages || memory.job_page_count;
+}
+
 static enum page_refusal check_page(uint64_t address)
 {
     const struct plan *const plan = child.plan;
@@ -172,9 +193,9 @@ enum page_refusal memory_map_page(uint64_t address, uint64_t repetition)
 
     if (refusal != REFUSAL_NONE)
         return refusal;
-    /* A page has one line in each cache set, so up to the cache's ways of them cannot conflict. */
+
     if (repetition > 0 && !address_within(page, POOL_ADDRESS, POOL_BYTES)) {
-        if (repetition >= memory.walk_limit_from && memory.walked_pages >= plan->walk_pages)
+        if (repetition >= memory.walk_limit_from && memory.walked_pages >= memory.start->walk_pages)
             return REFUSAL_WALK;
         memory.walked_pages++;
     }
@@ -187,16 +208,18 @@ enum page_refusal memory_map_page(uint64_t address, uint64_t repetition)
 
 static uint64_t differing_lines(const struct page *page)
 {
+    _Alignas(LINE_BYTES) slot_pair expected[PAGE_LINES][LINE_SLOTS / 2];
+    const slot_pair *actual = (const slot_pair *)page->address;
     uint64_t lines = 0;
 
+    write_lines(page, ~0ULL, (uintptr_t)expected);
     for (uint64_t line = 0; line < PAGE_LINES; line++) {
-        const uint64_t address = page->address + line * LINE_BYTES;
-        uint64_t expected[LINE_SLOTS], difference = 0;
+        slot_pair difference = {0};
 
-        starting_line(page, address, expected);
-        for (uint64_t i = 0; i < LINE_SLOTS; i++)
-            difference |= expected[i] ^ ((const uint64_t *)address)[i];
-        lines |= (uint64_t)(difference != 0) << line;
+#pragma GCC unroll 4
+        for (uint64_t i = 0; i < LINE_SLOTS / 2; i++)
+            difference |= expected[line][i] ^ *actual++;
+        lines |= (uint64_t)((difference[0] | difference[1]) != 0) << line;
     }
     return lines;
 }
@@ -205,7 +228,7 @@ bool memory_find_changes(void)
 {
     bool found = false;
 
-    for (uint32_t i = 0; child.plan->writes_memory && i < memory.page_count; i++) {
+    for (uint32_t i = 0; child.plan->restores_memory && i < memory.page_count; i++) {
         struct page *const page = &memory.pages[i];
         const uint64_t fresh = differing_lines(page) & ~page->changed_lines;
 
@@ -222,5 +245,5 @@ bool memory_find_changes(void)
 void memory_restore(void)
 {
     for (const struct page *page = memory.changed; page; page = page->next_changed)
-        write_lines(page, page->changed_lines);
+        write_lines(page, page->changed_lines, page->address);
 }

@@ -15,6 +15,9 @@ void memory_limit_walk(uint64_t repetition);
 /* Answers a page fault in the given repetition of a pass. */
 enum page_refusal memory_map_page(uint64_t address, uint64_t repetition);
 
+/* False if later repetitions are known to keep to the pages of the first. */
+bool memory_may_walk(void);
+
 /* Compares all memory with its starting contents, and adds the lines that differ to those which
  * memory_restore writes. True if any was new. */
 bool memory_find_changes(void);

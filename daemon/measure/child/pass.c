@@ -17,7 +17,7 @@ static struct {
     struct harness_control *control;
     const struct general_state *start;
     struct layout layout;
-    uint32_t loops;
+    struct shape shape;
     bool running;
     enum body_kind body; /* that is running */
 } pass;
@@ -62,11 +62,12 @@ static void protect_code(int access)
 
 void pass_use_shape(const struct shape *shape)
 {
-    const struct body *const bodies = pass.layout.bodies;
+    const bool written = shape->long_copies == pass.shape.long_copies &&
+                         shape->short_copies == pass.shape.short_copies &&
+                         shape->placement == pass.shape.placement;
 
-    pass.loops = shape->loops;
-    if (shape->long_copies == bodies[BODY_LONG].copies &&
-        shape->short_copies == bodies[BODY_SHORT].copies)
+    pass.shape = *shape;
+    if (written)
         return;
     protect_code(PROT_READ | PROT_WRITE);
     layout_write(child.plan, shape, (uint8_t *)child.plan->code_address, &pass.layout);
@@ -91,7 +92,7 @@ static void load_other_registers(const struct plan *plan)
 static bool enter(enum body_kind kind)
 {
     pass.body = kind;
-    pass.control->loops_left = pass.loops;
+    pass.control->loops_left = pass.shape.loops;
     pass.control->snippet_rsp = enter_state.registers[RSP];
     return enter_body(child.plan->code_address + pass.layout.bodies[kind].entry);
 }
@@ -134,6 +135,6 @@ void pass_locate(struct fault *fault)
         fault->place = in_init ? PLACE_INIT : PLACE_CODE;
         fault->offset = (uint32_t)(position % size);
         fault->repetition =
-            (pass.loops - pass.control->loops_left) * body->copies + position / size;
+            (pass.shape.loops - pass.control->loops_left) * body->copies + position / size;
     }
 }

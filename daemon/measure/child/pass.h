@@ -8,7 +8,7 @@ void pass_set_up(void);
 
 void pass_use_start(const struct general_state *start);
 
-/* Writes the code again if its copies change. */
+/* Writes the code again if its copies or their placement change. */
 void pass_use_shape(const struct shape *shape);
 
 /* Restores registers and memory, runs init, and times the body into meter_elapsed. After a fault

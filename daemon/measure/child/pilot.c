@@ -15,7 +15,7 @@
  * can be 10 ns, is a fraction of a percent. */
 #define TARGET_CYCLES 7000.0F
 #define MAX_BODY_CYCLES 60000.0F
-#define MAX_SAMPLE_CYCLES 300000.0F
+#define MAX_SAMPLE_CYCLES 120000.0F
 #define PASS_OVERHEAD_CYCLES 500.0F
 #define TSC_NOISE_CYCLES 25.0F
 #define PMU_NOISE_CYCLES 5.0F
@@ -117,7 +117,7 @@ static struct shape first_shape(float single_cycles)
 
     while (!plan->fixed_unroll && copies > 1 && (float)copies * single_cycles > MAX_BODY_CYCLES)
         copies = layout_round_copies(copies / 2);
-    return (struct shape){copies, 2 * copies, MAX_OF(plan->fixed_loops, 1), 1};
+    return (struct shape){copies, 2 * copies, MAX_OF(plan->fixed_loops, 1), .passes = 1};
 }
 
 static struct trial try_start(uint32_t index)

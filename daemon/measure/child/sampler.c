@@ -8,6 +8,7 @@
 #include "daemon/measure/child/pass.h"
 #include "daemon/measure/child/pilot.h"
 #include "daemon/measure/child/reference.h"
+#include "daemon/measure/child/shuffle.h"
 #include "daemon/measure/verdict.h"
 #include "daemon/sandbox/runner/sys.h"
 #include "proto/limits.h"
@@ -17,6 +18,11 @@ enum {
     BUDGET_MS = 20,
     FIRST_VERDICT = 11, /* samples */
     MAX_SHORTENINGS = 2,
+    SAMPLES_A_PLACEMENT = 2,
+    /* Past these, a stable value is taken though it is less precise than the default asks, and
+     * scatter is taken to be the snippet's own. */
+    PATIENCE_US = 400,
+    SCATTERED_SAMPLES = 200,
 };
 
 /* Sums over the passes of one sample. */
@@ -44,10 +50,7 @@ static struct interruptions count_interruptions(void)
 /* A pause of changing length, so that passes do not keep in step with the steps of the TSC. */
 static void dither(void)
 {
-    static uint32_t state;
-
-    state = state * 1664525 + 1013904223;
-    for (uint32_t turns = state >> 26; turns; turns--)
+    for (uint32_t turns = shuffle_random() >> 26; turns; turns--)
         __asm__ volatile("");
 }
 
@@ -129,12 +132,42 @@ static struct sample make_sample(const struct sums *sums, const struct reference
     };
 }
 
+/* Where code and data happen to lie in caches and predictors can cost or save tens of cycles, alike
+ * in every sample, and otherwise in the next process. So both are moved between samples. */
+static void stir(void)
+{
+    struct shape *const shape = &child.report->shape;
+    const bool moves_code =
+        !child.plan->fixed_code_address && child.report->sample_count % SAMPLES_A_PLACEMENT == 0;
+
+    if (!shape->short_copies || !(moves_code || child.plan->has_loads))
+        return;
+    if (moves_code)
+        shape->placement = shuffle_random() >> 8;
+    if (child.plan->has_loads)
+        shuffle_cache();
+
+    /* A few turns warm everything up again, unless later turns touch other lines. Short passes
+     * need their loop's end to be predicted too. */
+    struct shape warming = *shape;
+    if (shape->passes == 1 && !memory_may_walk())
+        warming.loops = MIN_OF(shape->loops, 3);
+    pass_use_shape(&warming);
+    for (uint32_t round = 0; round < (moves_code ? MIN_OF(shape->passes, 4) : 1); round++) {
+        if (moves_code)
+            pass_run_or_fail(BODY_SHORT);
+        pass_run_or_fail(BODY_LONG);
+    }
+    pass_use_shape(shape);
+}
+
 /* The reference runs between samples, and speaks for the one before and the one after it. */
 static void take_sample(const struct meter_group *group, struct reference *reference)
 {
     struct report *const report = child.report;
     const struct reference before = *reference;
 
+    stir();
     const struct interruptions at_start = count_interruptions();
     const struct sums sums = run_passes(group);
     const struct interruptions at_end = count_interruptions();
@@ -186,13 +219,17 @@ static void forget_samples(const struct meter_group *group)
 }
 
 /* Whether more samples could not change the verdict for the better. */
-static bool is_settled(const struct verdict *verdict)
+static bool is_settled(const struct verdict *verdict, uint64_t elapsed_ticks)
 {
+    const struct plan *const plan = child.plan;
     if (verdict->kept_count < FIRST_VERDICT - 2)
         return false;
     switch (verdict->doubt) {
     case DOUBT_NONE:
-        return verdict->precise;
+        return verdict->precise ||
+               (!plan->fixed_precision && elapsed_ticks > PATIENCE_US * plan->ticks_per_ms / 1000);
+    case DOUBT_SCATTERED:
+        return !plan->fixed_precision && verdict->kept_count >= SCATTERED_SAMPLES;
     case DOUBT_DRIFT:
     case DOUBT_SHORT_PASS:
         return true;
@@ -207,6 +244,7 @@ static struct verdict take_samples(const struct meter_group *group, uint64_t dea
     const struct report *const report = child.report;
     uint32_t next_verdict = plan->fixed_samples ? plan->fixed_samples : FIRST_VERDICT;
 
+    const uint64_t start = child_ticks();
     measure_empty_pass();
     struct reference reference = reference_measure();
     for (;;) {
@@ -218,7 +256,7 @@ static struct verdict take_samples(const struct meter_group *group, uint64_t dea
         if (!spent && count < next_verdict)
             continue;
         const struct verdict verdict = judge();
-        if (spent || is_settled(&verdict))
+        if (spent || is_settled(&verdict, child_ticks() - start))
             return verdict;
         next_verdict = count + MAX_OF(count / 4, 3);
     }
@@ -235,7 +273,7 @@ static void time_snippet(void)
     for (int shortenings = 0;; shortenings++) {
         const struct verdict verdict = take_samples(group, deadline);
         /* State that drifts has had less time to do so in a shorter pass. */
-        if (verdict.doubt != DOUBT_DRIFT || shortenings == MAX_SHORTENINGS ||
+        if (verdict.doubt != DOUBT_DRIFT || !memory_may_walk() || shortenings == MAX_SHORTENINGS ||
             child_ticks() > deadline || !pilot_shorten())
             break;
         forget_samples(group);
