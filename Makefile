@@ -4,7 +4,7 @@ MAKEFLAGS += -j$(shell nproc) --no-print-directory
 
 PACKAGES := build-essential binutils pkg-config curl sqlite3 check clang-format clang-tidy \
 	shellcheck libmicrohttpd-dev libjansson-dev libpfm4-dev libzydis-dev libsqlite3-dev \
-	libseccomp-dev libcurl4-openssl-dev libsodium-dev libinih-dev libhwloc-dev
+	libseccomp-dev libcurl4-openssl-dev libsodium-dev libinih-dev libhwloc-dev python3-jsonschema
 
 CFLAGS ?= -O2 -g
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -DSNIPBENCH_VERSION='"$(VERSION)"' \
@@ -51,6 +51,9 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(if $(filter tests/%,$<),$(WARNINGS),$(STRICT)) $(HARDENING) $(CFLAGS) \
 		-MMD -MP -c $< -o $@
+
+$(call objects,daemon/store/migrate.c): $(wildcard schema/*.sql)
+$(call objects,daemon/http/service.c): proto/openapi.json
 
 $(BUILD)/daemon.a: $(call objects,$(DAEMON) $(PROTO))
 	$(RM) $@

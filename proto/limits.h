@@ -17,6 +17,21 @@ enum {
     LIMIT_LISTED_INSTRUCTIONS = 10000, /* in a result's disassembly */
 };
 
+/* What a request may ask for. */
+enum {
+    LIMIT_JOB_BODY_BYTES = 16 << 20, /* also each job of a batch, and its defaults */
+    LIMIT_BATCH_BODY_BYTES = 96 << 20,
+    LIMIT_BATCH_JOBS = 100000,
+    LIMIT_BATCH_DEFAULTS_BYTES = 1 << 30, /* the size of the defaults times the number of jobs */
+    LIMIT_QUEUED_JOBS = 500000,           /* unless --max-queued says otherwise */
+    LIMIT_PAGE_ITEMS = 1000,
+    LIMIT_LABEL_FILTERS = 16,
+    LIMIT_LISTED_MEMBER_BYTES = 16 << 10, /* larger members are left out of listings */
+    LIMIT_WAIT_SECONDS = 86400,
+    LIMIT_CONNECTIONS = 1000,
+    LIMIT_IDLE_SECONDS = 120,
+};
+
 /* A job's code and memory lie between these addresses. */
 #define LIMIT_LOWEST_ADDRESS 0x10000ULL
 #define LIMIT_ADDRESS_END 0x7ffffffff000ULL

@@ -1,0 +1,97 @@
+/* /v1/batches */
+#include "daemon/http/body.h"
+#include "daemon/http/listing.h"
+#include "daemon/http/reply.h"
+#include "daemon/http/routes.h"
+
+static bool reply_batch(struct request *request, const struct job_ref *ref,
+                        const struct wait_terms *terms, bool submitted, struct error *err)
+{
+    const bool waiting = pool_state(request->pool, ref) == STATE_QUEUED;
+    struct batch_progress jobs;
+
+    if (!store_read_batch(request->store, ref->submission, &jobs, err))
+        return false;
+    const bool ended = jobs.done + jobs.failed + jobs.cancelled == jobs.total;
+    const bool passed = jobs.done == jobs.total;
+    const enum job_state state = ended ? STATE_DONE : waiting ? STATE_QUEUED : STATE_RUNNING;
+    json_t *const json =
+        json_pack("{ss ss si si si si sb}", "id", ref->submission, "state", store_state_name(state),
+                  "total", (int)jobs.total, "done", (int)jobs.done, "failed", (int)jobs.failed,
+                  "cancelled", (int)jobs.cancelled, "passed", passed);
+    if (!reply_json(request, reply_status_of_work(terms, submitted, ended, passed), json, err))
+        return false;
+    reply_location(request, ref);
+    return true;
+}
+
+static bool check_job(void *pool, json_t *json, int32_t *cpu, struct error *err)
+{
+    struct job job;
+
+    if (!job_parse(json, &job, err))
+        return false;
+    *cpu = job.cpu;
+    job_free(&job);
+    return pool_check_cpu(pool, *cpu, err);
+}
+
+static bool queue_batch(struct request *request, struct job_ref *ref, struct error *err)
+{
+    struct batch batch = {.defaults = json_incref(request->fields)};
+    size_t size = 0;
+    const char *const text = request_text(request, &size);
+    const bool ok = (request->fields ? body_parse_ndjson : body_parse_batch)(
+                        text, size, check_job, request->pool, &batch, err) &&
+                    pool_submit_batch(request->pool, &batch, ref, err);
+
+    body_free_batch(&batch);
+    request_drop_body(request);
+    return ok;
+}
+
+bool batches_submit(struct request *request, struct error *err)
+{
+    struct wait_terms terms;
+    struct job_ref ref;
+
+    if (!request_wait_terms(request, &terms, err) || !queue_batch(request, &ref, err))
+        return false;
+    pool_wait(request->pool, &ref, &terms.patience);
+    return reply_batch(request, &ref, &terms, true, err);
+}
+
+static bool read_id(const struct request *request, struct job_ref *out, struct error *err)
+{
+    return id_parse_batch(request->id, out) ||
+           error_set(err, ERROR_NOT_FOUND, "there is no batch %s", request->id);
+}
+
+bool batches_show(struct request *request, struct error *err)
+{
+    struct wait_terms terms;
+    struct job_ref ref;
+
+    if (!request_wait_terms(request, &terms, err) || !read_id(request, &ref, err))
+        return false;
+    pool_wait(request->pool, &ref, &terms.patience);
+    return reply_batch(request, &ref, &terms, false, err);
+}
+
+bool batches_cancel(struct request *request, struct error *err)
+{
+    struct job_ref ref;
+
+    return read_id(request, &ref, err) && request_cancel(request, &ref, err) &&
+           reply_batch(request, &ref, &(struct wait_terms){0}, false, err);
+}
+
+bool batches_stream(struct request *request, struct error *err)
+{
+    struct job_ref ref;
+    struct batch_progress jobs;
+
+    return read_id(request, &ref, err) &&
+           store_read_batch(request->store, ref.submission, &jobs, err) &&
+           listing_follow_batch(request, &ref, jobs.total, err);
+}

@@ -1,0 +1,121 @@
+/* /v1/jobs */
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/http/body.h"
+#include "daemon/http/listing.h"
+#include "daemon/http/reply.h"
+#include "daemon/http/routes.h"
+
+static bool reply_job(struct request *request, const struct job_ref *ref,
+                      const struct wait_terms *terms, bool submitted, struct error *err)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *const out = open_memstream(&text, &size);
+    enum job_state state = STATE_QUEUED;
+
+    if (!out)
+        return error_out_of_memory(err);
+    const bool printed = store_print_job(request->store, ref, pool_state(request->pool, ref),
+                                         DETAIL_WHOLE, out, &state, err);
+    const bool whole = fputc('\n', out) != EOF && !ferror(out);
+    if (fclose(out) != 0 || !whole || !printed) {
+        free(text);
+        return printed && error_out_of_memory(err);
+    }
+
+    /* A job that is posted and waited for is its own gate, so that curl --fail stops a build. */
+    const bool ended = state >= STATE_DONE;
+    struct wait_terms effective = *terms;
+    effective.gate |= submitted && ended && terms->patience.seconds > 0;
+    if (!reply_with(
+            request, reply_status_of_work(&effective, submitted, ended, state == STATE_DONE),
+            TYPE_JSON, MHD_create_response_from_buffer(size, text, MHD_RESPMEM_MUST_FREE), err))
+        return false;
+    reply_location(request, ref);
+    return true;
+}
+
+static json_t *read_upload(const struct request *request, const char *text, size_t size,
+                           struct error *err)
+{
+    if (json_object_get(request->fields, "asm"))
+        error_invalid(err, "/asm", "asm: the body is the assembly; leave asm out of the query");
+    else if (memchr(text, '\0', size) ||
+             json_object_set_new(request->fields, "asm", json_stringn(text, size)) != 0)
+        error_invalid(err, "/asm", "asm: the body is not text in UTF-8; save it as UTF-8");
+    else
+        return json_incref(request->fields);
+    return NULL;
+}
+
+static bool read_job(struct request *request, struct job *out, struct error *err)
+{
+    size_t size = 0;
+    const char *const text = request_text(request, &size);
+    json_t *const json =
+        request->fields ? read_upload(request, text, size, err) : body_parse_json(text, size, err);
+    const bool parsed = json && job_parse(json, out, err);
+
+    json_decref(json);
+    request_drop_body(request);
+    if (parsed && !job_check_hex(out, err)) {
+        job_free(out);
+        return false;
+    }
+    return parsed;
+}
+
+bool jobs_submit(struct request *request, struct error *err)
+{
+    struct wait_terms terms;
+    struct job job;
+    struct job_ref ref;
+
+    return request_wait_terms(request, &terms, err) && read_job(request, &job, err) &&
+           pool_submit_job(request->pool, &job, &terms.patience, &ref, err) &&
+           reply_job(request, &ref, &terms, true, err);
+}
+
+static bool read_id(const struct request *request, struct job_ref *out, struct error *err)
+{
+    return id_parse_job(request->id, out) ||
+           error_set(err, ERROR_NOT_FOUND, "there is no job %s", request->id);
+}
+
+bool jobs_show(struct request *request, struct error *err)
+{
+    struct wait_terms terms;
+    struct job_ref ref;
+
+    if (!request_wait_terms(request, &terms, err) || !read_id(request, &ref, err))
+        return false;
+    pool_wait(request->pool, &ref, &terms.patience);
+    return reply_job(request, &ref, &terms, false, err);
+}
+
+bool jobs_cancel(struct request *request, struct error *err)
+{
+    struct job_ref ref;
+
+    return read_id(request, &ref, err) && request_cancel(request, &ref, err) &&
+           reply_job(request, &ref, &(struct wait_terms){0}, false, err);
+}
+
+bool jobs_list(struct request *request, struct error *err)
+{
+    static const char *const states[] = {"queued", "running", NULL};
+    struct listing listing = {.format = LISTING_JSON};
+    const char *state = NULL;
+    size_t limit = 0;
+    int64_t cursor = 0;
+
+    if (!request_choice(request, "state", states, &state, err))
+        return error_set(err, ERROR_INVALID, "%s; /v1/results lists jobs that have ended",
+                         err->message);
+    if (!listing_read_paging(request, &limit, &cursor, err))
+        return false;
+    pool_list(request->pool, state != states[1], state != states[0], cursor, limit, &listing.page);
+    return listing_reply(request, &listing, err);
+}

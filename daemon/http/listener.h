@@ -1,0 +1,19 @@
+/* The listening socket. */
+#pragma once
+
+#include "proto/error.h"
+
+enum { LISTENER_URL_SIZE = 128 };
+
+struct listener {
+    int fd;
+    char url[LISTENER_URL_SIZE]; /* as bound: "http://127.0.0.1:7780" or "unix:PATH" */
+};
+
+/* address is HOST:PORT, [IPV6]:PORT or unix:PATH. Unless may_be_public, refuses one that other
+ * machines could reach. On failure fills err and leaves fd at -1. */
+bool listener_open(const char *address, bool may_be_public, struct listener *out,
+                   struct error *err);
+
+/* Also removes a Unix socket's file. Accepts an fd of -1. */
+void listener_close(struct listener *listener);

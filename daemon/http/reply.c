@@ -1,0 +1,100 @@
+#include "daemon/http/reply.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/store/text.h"
+
+bool reply_with(struct request *request, unsigned status, const char *type,
+                struct MHD_Response *response, struct error *err)
+{
+    if (!response)
+        return error_out_of_memory(err);
+    request->response = response;
+    request->status = status;
+    reply_header(request, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    reply_header(request, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
+    return true;
+}
+
+static struct MHD_Response *json_response(json_t *json)
+{
+    char *const text = json_dumps(json, TEXT_MEASURED);
+
+    json_decref(json);
+    if (!text)
+        return NULL;
+    const size_t length = strlen(text);
+    text[length] = '\n';
+    return MHD_create_response_from_buffer(length + 1, text, MHD_RESPMEM_MUST_FREE);
+}
+
+bool reply_json(struct request *request, unsigned status, json_t *json, struct error *err)
+{
+    return reply_with(request, status, TYPE_JSON, json_response(json), err);
+}
+
+void reply_problem(struct request *request, unsigned status, const struct error *problem)
+{
+    struct error ignored;
+    json_t *const json =
+        json_pack("{ss ss si ss ss* so*}", "type", "about:blank", "title",
+                  MHD_get_reason_phrase_for(status), "status", (int)status, "detail",
+                  problem->message, "pointer", problem->pointer[0] ? problem->pointer : NULL,
+                  "line", problem->line ? json_integer(problem->line) : NULL);
+
+    reply_with(request, status, "application/problem+json", json_response(json), &ignored);
+}
+
+static unsigned status_of(enum error_code code)
+{
+    switch (code) {
+    case ERROR_INVALID:
+        return MHD_HTTP_BAD_REQUEST;
+    case ERROR_NOT_FOUND:
+        return MHD_HTTP_NOT_FOUND;
+    case ERROR_TOO_LARGE:
+        return MHD_HTTP_CONTENT_TOO_LARGE;
+    case ERROR_BUSY:
+    case ERROR_STORAGE:
+        return MHD_HTTP_SERVICE_UNAVAILABLE;
+    default:
+        return MHD_HTTP_INTERNAL_SERVER_ERROR;
+    }
+}
+
+void reply_error(struct request *request, const struct error *problem)
+{
+    reply_problem(request, status_of(problem->code), problem);
+    if (request->status == MHD_HTTP_SERVICE_UNAVAILABLE)
+        reply_header(request, MHD_HTTP_HEADER_RETRY_AFTER, "5");
+}
+
+void reply_header(struct request *request, const char *name, const char *value)
+{
+    if (request->response)
+        MHD_add_response_header(request->response, name, value);
+}
+
+unsigned reply_status_of_work(const struct wait_terms *terms, bool submitted, bool ended,
+                              bool passed)
+{
+    if (terms->gate && !ended)
+        return MHD_HTTP_GATEWAY_TIMEOUT;
+    if (terms->gate)
+        return passed ? MHD_HTTP_OK : MHD_HTTP_UNPROCESSABLE_CONTENT;
+    if (submitted && (!ended || terms->patience.seconds <= 0))
+        return MHD_HTTP_ACCEPTED;
+    return MHD_HTTP_OK;
+}
+
+void reply_location(struct request *request, const struct job_ref *ref)
+{
+    char id[JOB_ID_SIZE];
+    char location[sizeof "/v1/batches/" + JOB_ID_SIZE];
+
+    id_format(ref, id);
+    snprintf(location, sizeof location, "/v1/%s/%s",
+             ref->position == POSITION_WHOLE_BATCH ? "batches" : "jobs", id);
+    reply_header(request, MHD_HTTP_HEADER_LOCATION, location);
+}

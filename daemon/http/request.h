@@ -1,0 +1,66 @@
+/* One request, and reading its parts. It lives on its connection's thread. */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "daemon/pool/pool.h"
+
+enum { REQUEST_ID_SIZE = 64 };
+
+struct request {
+    struct MHD_Connection *connection;
+    struct store *store;
+    struct pool *pool;
+    const struct route *route;
+    char id[REQUEST_ID_SIZE]; /* from the path */
+    json_t *query;            /* the route's own parameters, as strings */
+    json_t *fields;           /* job fields from the query; NULL unless the body is an upload */
+    char *body;
+    size_t body_size, body_capacity;
+    struct error refusal; /* found while the body arrived */
+
+    /* Set by the functions of reply.h. */
+    struct MHD_Response *response;
+    unsigned status;
+};
+
+/* How a caller wants to wait for a job or a batch. */
+struct wait_terms {
+    struct patience patience;
+    bool gate; /* the status says whether it passed */
+};
+
+/* NULL if absent. */
+const char *request_header(const struct request *request, const char *name);
+const char *request_parameter(const struct request *request, const char *name);
+
+/* Fills query and fields. Refuses a parameter that the route lacks, or that comes twice. */
+bool request_read_query(struct request *request, struct error *err);
+
+/* These leave out alone if the parameter is absent. */
+bool request_integer(const struct request *request, const char *name, int64_t min, int64_t max,
+                     int64_t *out, struct error *err);
+bool request_boolean(const struct request *request, const char *name, bool *out, struct error *err);
+bool request_time(const struct request *request, const char *name, int64_t *out_us,
+                  struct error *err);
+
+/* Refuses a value that is not among choices, which ends with NULL. out is NULL if it is absent. */
+bool request_choice(const struct request *request, const char *name, const char *const *choices,
+                    const char **out, struct error *err);
+
+/* From ?wait=, Prefer: wait= and ?gate=. */
+bool request_wait_terms(struct request *request, struct wait_terms *out, struct error *err);
+
+/* Waits that long, unless the client hangs up. */
+struct patience request_patience(struct MHD_Connection *connection, double seconds);
+
+/* Cancels a job or a batch, and waits until that is on disk. */
+bool request_cancel(const struct request *request, const struct job_ref *ref, struct error *err);
+
+/* Time that the daemon spends working or waiting must not count as the client's silence. */
+void request_expect_client(struct MHD_Connection *connection, bool expect);
+
+/* The body without a byte-order mark. */
+const char *request_text(const struct request *request, size_t *size);
+
+void request_drop_body(struct request *request);

@@ -1,0 +1,68 @@
+#include "daemon/http/routes.h"
+
+#include <string.h>
+
+#include "proto/macros.h"
+
+#define QUERY(...) .parameters = ((const char *const[]){__VA_ARGS__, NULL})
+
+const struct route routes[] = {
+    {"POST", "/v1/jobs", jobs_submit, QUERY("wait", "gate"), .body_limit = LIMIT_JOB_BODY_BYTES,
+     .upload_type = "text/x-asm"},
+    {"GET", "/v1/jobs", jobs_list, QUERY("state", "limit", "cursor")},
+    {"GET", "/v1/jobs/{id}", jobs_show, QUERY("wait", "gate")},
+    {"DELETE", "/v1/jobs/{id}", .handle = jobs_cancel},
+    {"POST", "/v1/batches", batches_submit, QUERY("wait", "gate"),
+     .body_limit = LIMIT_BATCH_BODY_BYTES, .upload_type = "application/x-ndjson"},
+    {"GET", "/v1/batches/{id}", batches_show, QUERY("wait", "gate")},
+    {"DELETE", "/v1/batches/{id}", .handle = batches_cancel},
+    {"GET", "/v1/batches/{id}/results", .handle = batches_stream},
+    {"GET", "/v1/results", results_list,
+     QUERY("name", "batch", "mode", "host", "state", "stable", "label.", "since", "until", "limit",
+           "cursor", "format")},
+    {"GET", "/v1/host", .handle = service_host},
+    {"GET", "/v1/events", .handle = service_events},
+    {"GET", "/healthz", service_health, .public = true},
+    {"GET", "/openapi.json", service_openapi, .public = true},
+};
+const size_t route_count = COUNT_OF(routes);
+
+static bool path_matches(const char *pattern, const char *path, char id[REQUEST_ID_SIZE])
+{
+    const size_t fixed = strcspn(pattern, "{");
+
+    if (!pattern[fixed])
+        return !strcmp(pattern, path);
+    if (strncmp(pattern, path, fixed) != 0)
+        return false;
+    const size_t length = strcspn(path + fixed, "/");
+    snprintf(id, REQUEST_ID_SIZE, "%.*s", (int)length, path + fixed);
+    return length && !strcmp(pattern + fixed + strlen("{id}"), path + fixed + length);
+}
+
+const struct route *routes_match(struct request *request, const char *method, const char *path,
+                                 char allowed[32])
+{
+    const char *const wanted = strcmp(method, "HEAD") ? method : "GET";
+
+    allowed[0] = '\0';
+    for (const struct route *route = routes; route < routes + route_count; route++) {
+        if (!path_matches(route->path, path, request->id))
+            continue;
+        if (!strcmp(route->method, wanted))
+            return route;
+        const size_t used = strlen(allowed);
+        snprintf(allowed + used, 32 - used, "%s%s", used ? ", " : "", route->method);
+    }
+    return NULL;
+}
+
+bool route_has_parameter(const struct route *route, const char *name)
+{
+    for (const char *const *known = route->parameters; known && *known; known++) {
+        const size_t length = strlen(*known);
+        if ((*known)[length - 1] == '.' ? !strncmp(name, *known, length) : !strcmp(name, *known))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,31 @@
+/* The API's routes. A test compares them with openapi.json. */
+#pragma once
+
+#include "daemon/http/request.h"
+
+/* A handler replies and returns true, or fills err and returns false. */
+typedef bool route_handler(struct request *request, struct error *err);
+
+struct route {
+    const char *method, *path; /* "{id}" stands for one segment */
+    route_handler *handle;
+    const char *const *parameters; /* of the query, then NULL; "label." is a prefix */
+    size_t body_limit;
+    const char *upload_type; /* with this Content-Type, other parameters are fields of the job */
+    bool public;             /* needs no token */
+};
+
+extern const struct route routes[];
+extern const size_t route_count;
+
+route_handler jobs_submit, jobs_show, jobs_cancel, jobs_list;
+route_handler batches_submit, batches_show, batches_cancel, batches_stream;
+route_handler results_list;
+route_handler service_host, service_events, service_health, service_openapi;
+
+/* Finds the route and sets the request's id. Else returns NULL, with the methods that the path
+ * does have in allowed. */
+const struct route *routes_match(struct request *request, const char *method, const char *path,
+                                 char allowed[32]);
+
+bool route_has_parameter(const struct route *route, const char *name);

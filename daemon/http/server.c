@@ -1,0 +1,215 @@
+#include "daemon/http/server.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/http/reply.h"
+#include "daemon/http/routes.h"
+#include "proto/macros.h"
+
+enum { CONNECTION_MEMORY_BYTES = 64 << 10, FAREWELL_MS = 1000 };
+
+struct server {
+    struct MHD_Daemon *daemon;
+    const struct tokens *tokens;
+    struct store *store;
+    struct pool *pool;
+    atomic_uint requests; /* under way */
+};
+
+/* Without tokens, all that keeps a web page from submitting code is that it cannot forge these. */
+static bool check_local(struct request *request)
+{
+    const char *const given = request_header(request, MHD_HTTP_HEADER_HOST);
+    const char *const host = given ? given : "localhost"; /* HTTP/1.0, so no browser */
+    struct error err;
+
+    if (!guard_host_is_local(host))
+        error_set(&err, ERROR_INVALID,
+                  "Host \"%.80s\" is foreign; call the daemon as localhost or 127.0.0.1, or start "
+                  "it with --token-file",
+                  host);
+    else if (!guard_origin_is_own(request_header(request, MHD_HTTP_HEADER_ORIGIN), host))
+        error_set(&err, ERROR_INVALID,
+                  "the Origin is foreign; pages from elsewhere may call only a daemon that was "
+                  "started with --token-file");
+    else
+        return true;
+    reply_problem(request, MHD_HTTP_FORBIDDEN, &err);
+    return false;
+}
+
+static bool check_token(const struct server *server, struct request *request)
+{
+    const char *const given = request_header(request, MHD_HTTP_HEADER_AUTHORIZATION);
+    struct error err;
+
+    if ((request->route && request->route->public) || tokens_accept(server->tokens, given))
+        return true;
+    error_set(&err, ERROR_INVALID,
+              "%s; send \"Authorization: Bearer TOKEN\" with one of its tokens",
+              given ? "the daemon does not know this token" : "the daemon needs a token");
+    reply_problem(request, MHD_HTTP_UNAUTHORIZED, &err);
+    reply_header(request, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+    return false;
+}
+
+static bool check_body_size(const struct route *route, uint64_t size, struct error *err)
+{
+    if (size <= route->body_limit)
+        return true;
+    if (!route->body_limit)
+        return error_set(err, ERROR_INVALID, "%s %s takes no body", route->method, route->path);
+    return error_set(err, ERROR_TOO_LARGE, "the body is over %zu MiB; send less at a time",
+                     route->body_limit >> 20);
+}
+
+/* All that can be checked before the body arrives. On failure the request may have its reply. */
+static bool admit(const struct server *server, struct request *request, const char *method,
+                  const char *path)
+{
+    const char *const length = request_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH);
+    char allowed[32];
+    struct error err;
+
+    request->route = routes_match(request, method, path, allowed);
+    if (!(server->tokens->count ? check_token(server, request) : check_local(request)))
+        return false;
+    if (!request->route && allowed[0]) {
+        error_set(&err, ERROR_INVALID, "%.80s takes %s, not %.20s", path, allowed, method);
+        reply_problem(request, MHD_HTTP_METHOD_NOT_ALLOWED, &err);
+        reply_header(request, MHD_HTTP_HEADER_ALLOW, allowed);
+        return false;
+    }
+    if (!request->route)
+        error_set(&err, ERROR_NOT_FOUND, "there is nothing at %.80s; /openapi.json lists the API",
+                  path);
+    else if (check_body_size(request->route, length ? strtoull(length, NULL, 10) : 0, &err) &&
+             request_read_query(request, &err))
+        return true;
+    reply_error(request, &err);
+    return false;
+}
+
+/* A reply cannot be sent in the middle of an upload, so after a refusal the rest is dropped. */
+static void append_body(struct request *request, const char *data, size_t size)
+{
+    const size_t needed = request->body_size + size;
+
+    if (request->refusal.code || !check_body_size(request->route, needed, &request->refusal)) {
+        request_drop_body(request);
+        return;
+    }
+    if (needed > request->body_capacity) {
+        const size_t capacity = MAX_OF(needed, 2 * request->body_capacity);
+        char *const grown = realloc(request->body, capacity);
+        if (!grown) {
+            error_out_of_memory(&request->refusal);
+            return;
+        }
+        request->body = grown;
+        request->body_capacity = capacity;
+    }
+    memcpy(request->body + request->body_size, data, size);
+    request->body_size = needed;
+}
+
+static enum MHD_Result send_reply(const struct request *request)
+{
+    return request->response
+               ? MHD_queue_response(request->connection, request->status, request->response)
+               : MHD_NO;
+}
+
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
+                                  const char *path, const char *method, const char *version,
+                                  const char *upload, size_t *upload_size, void **state)
+{
+    struct server *const server = context;
+    struct request *request = *state;
+
+    (void)version;
+    if (!request) {
+        *state = request = malloc(sizeof *request);
+        if (!request)
+            return MHD_NO;
+        *request = (struct request){
+            .connection = connection, .store = server->store, .pool = server->pool};
+        server->requests++;
+        return admit(server, request, method, path) ? MHD_YES : send_reply(request);
+    }
+    if (*upload_size) {
+        append_body(request, upload, *upload_size);
+        *upload_size = 0;
+        return MHD_YES;
+    }
+
+    struct error err = request->refusal;
+    request_expect_client(connection, false);
+    if (err.code || !request->route->handle(request, &err))
+        reply_error(request, &err);
+    request_expect_client(connection, true);
+    request_drop_body(request);
+    return send_reply(request);
+}
+
+static void on_completed(void *context, struct MHD_Connection *connection, void **state,
+                         enum MHD_RequestTerminationCode reason)
+{
+    struct server *const server = context;
+    struct request *const request = *state;
+
+    (void)connection;
+    (void)reason;
+    if (!request)
+        return;
+    if (request->response)
+        MHD_destroy_response(request->response);
+    json_decref(request->query);
+    json_decref(request->fields);
+    free(request->body);
+    free(request);
+    *state = NULL;
+    server->requests--;
+}
+
+struct server *server_start(const struct listener *listener, const struct tokens *tokens,
+                            struct store *store, struct pool *pool, struct error *err)
+{
+    struct server *const server = malloc(sizeof *server);
+
+    if (!server) {
+        error_out_of_memory(err);
+        return NULL;
+    }
+    *server = (struct server){.tokens = tokens, .store = store, .pool = pool};
+    // clang-format off
+    server->daemon = MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
+        0, NULL, NULL, on_request, server,
+        MHD_OPTION_LISTEN_SOCKET, fcntl(listener->fd, F_DUPFD_CLOEXEC, 0), /* which it closes */
+        MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)LIMIT_CONNECTIONS,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)LIMIT_IDLE_SECONDS,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY_BYTES,
+        MHD_OPTION_END);
+    // clang-format on
+    if (server->daemon)
+        return server;
+    error_system(err, "start the HTTP server");
+    free(server);
+    return NULL;
+}
+
+void server_stop(struct server *server)
+{
+    if (!server)
+        return;
+    for (int waited_ms = 0; server->requests && waited_ms < FAREWELL_MS; waited_ms++)
+        usleep(1000);
+    MHD_stop_daemon(server->daemon);
+    free(server);
+}

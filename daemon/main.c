@@ -1,0 +1,94 @@
+/* snipbenchd. It holds the database and the tokens, and never runs submitted code: each worker
+ * core has a separate runner for that. Its own threads stay on the other cores. */
+#include <malloc.h>
+#include <signal.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "daemon/http/server.h"
+#include "daemon/log.h"
+#include "daemon/options.h"
+
+enum { EXIT_USAGE = 2, MMAP_THRESHOLD_BYTES = 1 << 20 };
+
+static void prepare_process(const sigset_t *stop_signals)
+{
+    struct rlimit files;
+
+    sigprocmask(SIG_BLOCK, stop_signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    /* A database that reaches the file size limit is then a failed write. */
+    signal(SIGXFSZ, SIG_IGN);
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    /* Left alone, the threshold grows, and the memory of a large body is never given back. */
+    mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 4 * MMAP_THRESHOLD_BYTES);
+    json_object_seed(0);
+}
+
+static bool serve(const struct options *options, struct error *err)
+{
+    struct tokens tokens = {0};
+    struct topology topology = {0};
+    struct listener listener = {.fd = -1};
+    struct store *store = NULL;
+    struct pool *pool = NULL;
+    struct server *server = NULL;
+    sigset_t stop_signals;
+    int received = 0;
+
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGTERM);
+    sigaddset(&stop_signals, SIGINT);
+    prepare_process(&stop_signals);
+    if (sodium_init() < 0)
+        return error_set(err, ERROR_INTERNAL, "cannot start libsodium");
+
+    if ((!options->token_file || tokens_load(options->token_file, &tokens, err)) &&
+        topology_claim(options->cpus, &topology, err) &&
+        listener_open(options->listen, tokens.count > 0, &listener, err))
+        store = store_open(options->db, err);
+    if (store)
+        pool = pool_create(store, &topology, options->max_queued, err);
+    if (pool)
+        server = server_start(&listener, &tokens, store, pool, err);
+    if (server) {
+        LOG("listening on %s", listener.url);
+        sigwait(&stop_signals, &received);
+        LOG("stopping");
+    }
+
+    if (pool)
+        pool_stop(pool);
+    server_stop(server);
+    store_close(store);
+    pool_destroy(pool);
+    listener_close(&listener);
+    free(topology.workers);
+    tokens_free(&tokens);
+    return received != 0;
+}
+
+int main(int argc, char **argv)
+{
+    struct options options;
+    struct error err;
+    int status = EXIT_SUCCESS;
+
+    if (!options_parse(argc, argv, &options, &err))
+        status = EXIT_USAGE;
+    else if (options.action == ACTION_HELP)
+        fputs(options_help, stdout);
+    else if (options.action == ACTION_VERSION)
+        puts("snipbenchd " SNIPBENCH_VERSION);
+    else if (!serve(&options, &err))
+        status = EXIT_FAILURE;
+    if (status != EXIT_SUCCESS)
+        LOG("%s", err.message);
+    options_free(&options);
+    return status;
+}

@@ -1,0 +1,143 @@
+#include "daemon/options.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <ini.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/limits.h"
+
+#define DEFAULT_LISTEN "127.0.0.1:7780"
+#define DEFAULT_DB "snipbench.db"
+
+const char options_help[] =
+    "Usage: snipbenchd [OPTION]...\n"
+    "Measures x86-64 code that is posted to it, and keeps the results.\n"
+    "\n"
+    "  --listen ADDRESS   HOST:PORT or unix:PATH (default " DEFAULT_LISTEN "); port 0 takes\n"
+    "                     a free one. An address beyond loopback needs --token-file.\n"
+    "  --db PATH          the SQLite database, created if missing (default " DEFAULT_DB ")\n"
+    "  --cpus LIST        CPUs that measure, such as 2-5,8 (default: one thread of each\n"
+    "                     isolated core, else of every core but the first)\n"
+    "  --token-file PATH  bearer tokens, one a line; every call then needs one\n"
+    "  --max-queued N     jobs that the queue holds before it refuses more\n"
+    "  --config PATH      an INI file of the options above, such as \"cpus = 2-5\"\n"
+    "  --help, --version\n"
+    "\n"
+    "Example: curl -s 'localhost:7780/v1/jobs?wait=10' -d '{\"asm\": \"imul rax, rax\"}'\n";
+
+enum setting { LISTEN, DB, CPUS, TOKEN_FILE, MAX_QUEUED, CONFIG, SETTING_COUNT };
+
+static const struct option long_options[] = {
+    {"listen", required_argument, NULL, LISTEN},
+    {"db", required_argument, NULL, DB},
+    {"cpus", required_argument, NULL, CPUS},
+    {"token-file", required_argument, NULL, TOKEN_FILE},
+    {"max-queued", required_argument, NULL, MAX_QUEUED},
+    {"config", required_argument, NULL, CONFIG},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0},
+};
+
+static bool set_text(char **member, const char *value, struct error *err)
+{
+    free(*member);
+    *member = strdup(value);
+    return *member || error_out_of_memory(err);
+}
+
+static bool set(struct options *options, enum setting setting, const char *value, struct error *err)
+{
+    char **const texts[SETTING_COUNT] = {[LISTEN] = &options->listen,
+                                         [DB] = &options->db,
+                                         [CPUS] = &options->cpus,
+                                         [TOKEN_FILE] = &options->token_file,
+                                         [CONFIG] = &options->config};
+    char *end = NULL;
+
+    if (!*value)
+        return error_set(err, ERROR_INVALID, "%s: the value is empty", long_options[setting].name);
+    if (texts[setting])
+        return set_text(texts[setting], value, err);
+
+    const long number = strtol(value, &end, 10);
+    options->max_queued = (uint32_t)number;
+    return (!*end && number >= 1 && number <= INT32_MAX) ||
+           error_set(err, ERROR_INVALID, "max-queued: give a whole number above 0");
+}
+
+static bool read_arguments(int argc, char **argv, struct options *options, struct error *err)
+{
+    optind = 0;
+    for (int option = 0; (option = getopt_long(argc, argv, ":hV", long_options, NULL)) >= 0;) {
+        if (option == 'h' || option == 'V')
+            options->action = option == 'h' ? ACTION_HELP : ACTION_VERSION;
+        else if (option >= SETTING_COUNT)
+            return error_set(err, ERROR_INVALID, "%s %s; see --help", argv[optind - 1],
+                             option == ':' ? "needs a value" : "is not an option");
+        else if (!set(options, (enum setting)option, optarg, err))
+            return false;
+    }
+    return optind == argc ||
+           error_set(err, ERROR_INVALID, "%s is not an option; see --help", argv[optind]);
+}
+
+struct config_reader {
+    struct options *options;
+    struct error *err;
+};
+
+static int read_config_line(void *context, const char *section, const char *name, const char *value)
+{
+    const struct config_reader *const reader = context;
+    char key[16];
+
+    if (*section && strcasecmp(section, "snipbenchd") != 0)
+        return error_set(reader->err, ERROR_INVALID,
+                         "unknown section [%s]; use [snipbenchd], or none", section);
+    snprintf(key, sizeof key, "%s", name);
+    for (char *c = key; (c = strchr(c, '_'));)
+        *c = '-';
+    for (enum setting setting = LISTEN; setting < CONFIG; setting++)
+        if (!strcasecmp(key, long_options[setting].name))
+            return set(reader->options, setting, value, reader->err);
+    return error_set(reader->err, ERROR_INVALID,
+                     "unknown setting \"%s\"; use listen, db, cpus, token-file or max-queued",
+                     name);
+}
+
+static bool read_config(struct options *options, struct error *err)
+{
+    ini_allow_multiline = false; /* an indented line is a setting like any other */
+    ini_stop_on_first_error = true;
+    ini_max_line = PATH_MAX;
+    error_set(err, ERROR_INVALID, "give a line such as \"cpus = 2-5\"");
+
+    const int line =
+        ini_parse(options->config, read_config_line, &(struct config_reader){options, err});
+    if (line < 0)
+        return error_set(err, ERROR_INVALID, "cannot read %s: %s", options->config,
+                         strerror(errno));
+    return !line || error_set(err, err->code, "%s:%d: %s", options->config, line, err->message);
+}
+
+bool options_parse(int argc, char **argv, struct options *out, struct error *err)
+{
+    *out = (struct options){.max_queued = LIMIT_QUEUED_JOBS};
+    if (!set(out, LISTEN, DEFAULT_LISTEN, err) || !set(out, DB, DEFAULT_DB, err) ||
+        !read_arguments(argc, argv, out, err))
+        return false;
+    return !out->config || (read_config(out, err) && read_arguments(argc, argv, out, err));
+}
+
+void options_free(struct options *options)
+{
+    free(options->listen);
+    free(options->db);
+    free(options->cpus);
+    free(options->token_file);
+    free(options->config);
+}

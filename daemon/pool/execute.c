@@ -1,0 +1,17 @@
+#include "daemon/pool/execute.h"
+
+bool execute_job(struct assembler *assembler, struct station *station, const struct job *job,
+                 const struct run_control *control, struct result *out, struct error *err)
+{
+    const struct counter_request counters = {
+        .names = job->counters, .count = job->counter_count, .uops = job->mode == MODE_UOPS};
+    struct snippet snippet = {0};
+
+    if (!source_build_snippet(assembler, job, &snippet, err))
+        return false;
+    const bool ok = measure_snippet(station, &snippet, &counters, control, out, err);
+    if (!out->code_hash[0])
+        hex_hash(snippet.code.data, snippet.code.size, out->code_hash);
+    snippet_free(&snippet);
+    return ok;
+}

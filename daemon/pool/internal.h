@@ -1,0 +1,100 @@
+/* Shared by the files of the pool. What changes is guarded by pool.lock. */
+#pragma once
+
+#include <pthread.h>
+
+#include "daemon/pool/execute.h"
+#include "daemon/pool/pool.h"
+#include "daemon/pool/queue.h"
+
+/* While one lane's job is measured, the others prepare and store theirs. Lane 0 takes only single
+ * jobs, so one never waits for a batch to give up a lane. */
+enum { LANES_PER_WORKER = 4 };
+
+/* A job that was taken from the queue. */
+struct task {
+    struct job_ref ref;
+    struct job *job; /* NULL until it is loaded */
+    bool urgent;     /* someone may be waiting for this very job */
+};
+
+/* A thread that runs jobs for a worker. It stays on the daemon's CPUs. */
+struct lane {
+    struct worker *worker;
+    pthread_t thread;
+    bool has_thread;
+    pthread_cond_t wake;
+    int cancel_fd;
+    bool busy, cancelled;
+    struct task task;
+    int64_t started_us; /* 0 until the task first runs */
+};
+
+struct worker {
+    struct pool *pool;
+    int32_t cpu;
+    struct station *station;
+    json_t *host;
+    int64_t host_id;
+    size_t busy_lanes;
+    struct lane lanes[LANES_PER_WORKER];
+};
+
+struct waiter {
+    int32_t position;
+    pthread_cond_t wake;
+    bool ended;
+    LIST_ENTRY(waiter) link;
+};
+
+struct pool {
+    struct store *store;
+    struct assembler *assembler;
+    struct worker *workers;
+    size_t worker_count;
+    uint32_t max_queued;
+
+    pthread_mutex_t lock;
+    struct queue queue;
+    size_t reserved; /* room for jobs that are being written */
+    size_t held;     /* submissions that hold their job */
+    bool stopping;
+};
+
+/* Counts through the lanes of all workers. */
+static inline struct lane *pool_lane(const struct pool *pool, size_t index)
+{
+    return &pool->workers[index / LANES_PER_WORKER].lanes[index % LANES_PER_WORKER];
+}
+
+/* ---- With the lock held */
+
+/* Hands queued jobs to idle lanes, those of the least busy workers first. */
+void lanes_dispatch(struct pool *pool);
+
+/* Stops the lane's run. */
+void lane_interrupt(const struct lane *lane);
+
+struct task task_take(struct pool *pool, struct submission *submission, uint32_t index);
+
+/* ---- Without it */
+
+bool lane_start(struct lane *lane, struct error *err);
+
+/* An index, or ANY_WORKER for a cpu that is none of them. */
+int16_t pool_worker_index(const struct pool *pool, int32_t cpu);
+
+/* Reads the job from the store unless the task has it. A job that this version refuses is loaded
+ * as far as it can be, with refusal filled. */
+bool task_load(struct pool *pool, struct task *task, struct error *refusal, struct error *err);
+
+/* Has the store end the job. */
+bool task_end(struct pool *pool, const struct task *task, const struct worker *worker,
+              const struct result *result, const struct error *outcome, struct error *err);
+
+/* For a task that could not be loaded or ended because of err: queues it again, unless the store
+ * does not have it. */
+void task_give_back(struct pool *pool, const struct job_ref *ref, const struct error *err);
+
+/* Frees a job on the heap. Accepts NULL. */
+void task_free_job(struct job *job);

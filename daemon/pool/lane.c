@@ -1,0 +1,173 @@
+/* The threads that run jobs, and how jobs are handed to them. */
+#include "daemon/pool/internal.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "daemon/log.h"
+#include "daemon/store/clock.h"
+
+enum {
+    /* Charged to a batch as each job is taken, so that equal batches take turns. */
+    TURN_US = 100,
+    RETRY_MS = 1000,
+};
+
+/* False if there is nothing for this lane to do. */
+static bool assign_task(struct lane *lane)
+{
+    struct worker *const worker = lane->worker;
+    struct pool *const pool = worker->pool;
+    const size_t worker_index = (size_t)(worker - pool->workers);
+    struct submission *submission = NULL;
+    uint32_t index = 0;
+
+    if (pool->stopping)
+        return false;
+    if (lane != &worker->lanes[0])
+        submission = queue_next_in_batch(&pool->queue, worker_index, &index);
+    if (!submission)
+        submission = queue_next_single(&pool->queue, worker_index);
+    if (!submission)
+        return false;
+    submission->served_us += TURN_US;
+    lane->task = task_take(pool, submission, index);
+    lane->busy = true;
+    lane->started_us = 0;
+    worker->busy_lanes++;
+    return true;
+}
+
+static bool assign_to_worker(struct worker *worker)
+{
+    for (size_t i = 0; i < LANES_PER_WORKER; i++) {
+        struct lane *const lane = &worker->lanes[i];
+        if (!lane->busy && assign_task(lane)) {
+            pthread_cond_signal(&lane->wake);
+            return true;
+        }
+    }
+    return false;
+}
+
+void lanes_dispatch(struct pool *pool)
+{
+    for (size_t load = 0; load < LANES_PER_WORKER; load++)
+        for (size_t i = 0; i < pool->worker_count; i++)
+            if (pool->workers[i].busy_lanes == load)
+                assign_to_worker(&pool->workers[i]);
+}
+
+void lane_interrupt(const struct lane *lane)
+{
+    eventfd_write(lane->cancel_fd, 1);
+}
+
+static void note_started(void *context)
+{
+    struct lane *const lane = context;
+    struct pool *const pool = lane->worker->pool;
+
+    if (lane->started_us)
+        return;
+    lane->started_us = clock_now_us(CLOCK_MONOTONIC);
+    pthread_mutex_lock(&pool->lock);
+    queue_set_state(&pool->queue, queue_find(&pool->queue, &lane->task.ref),
+                    queue_index(&lane->task.ref), SLOT_RUNNING);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void run_job(struct lane *lane, struct result *result, struct error *outcome)
+{
+    const struct worker *const worker = lane->worker;
+    const struct run_control control = {.bulk = lane->task.ref.position != POSITION_SINGLE,
+                                        .cancel_fd = lane->cancel_fd,
+                                        .on_start = note_started,
+                                        .context = lane};
+
+    /* The workers may have changed since the job was accepted. */
+    if (!pool_check_cpu(worker->pool, lane->task.job->cpu, outcome))
+        outcome->code = ERROR_UNSUPPORTED;
+    else if (execute_job(worker->pool->assembler, worker->station, lane->task.job, &control, result,
+                         outcome))
+        outcome->code = ERROR_NONE;
+}
+
+/* Charges the job's time. False if the job should run again after a restart: a failure during a
+ * shutdown may be the shutdown's doing. */
+static bool settle_run(struct lane *lane, struct error *outcome)
+{
+    struct pool *const pool = lane->worker->pool;
+
+    pthread_mutex_lock(&pool->lock);
+    struct submission *const submission = queue_find(&pool->queue, &lane->task.ref);
+    if (lane->started_us)
+        submission->served_us += clock_now_us(CLOCK_MONOTONIC) - lane->started_us;
+    lane->task.urgent |= submission->queued == 0;
+    if (lane->cancelled)
+        outcome->code = ERROR_CANCELLED;
+    const bool keep = !pool->stopping || lane->cancelled || outcome->code == ERROR_NONE;
+    pthread_mutex_unlock(&pool->lock);
+    return keep;
+}
+
+static void run_task(struct lane *lane)
+{
+    struct pool *const pool = lane->worker->pool;
+    struct result result = {0};
+    struct error outcome = {0};
+    struct error err;
+    bool ok = task_load(pool, &lane->task, &outcome, &err);
+
+    if (ok && !outcome.code)
+        run_job(lane, &result, &outcome);
+    if (ok && settle_run(lane, &outcome))
+        ok = task_end(pool, &lane->task, lane->worker, &result, &outcome, &err);
+    result_free(&result);
+    task_free_job(lane->task.job);
+    if (ok)
+        return;
+    LOG("cannot run a job of %s: %s", lane->task.ref.submission, err.message);
+    if (err.code != ERROR_NOT_FOUND)
+        poll(&(struct pollfd){.fd = lane->cancel_fd, .events = POLLIN}, 1, RETRY_MS);
+    task_give_back(pool, &lane->task.ref, &err);
+}
+
+static void *run_tasks(void *context)
+{
+    struct lane *const lane = context;
+    struct pool *const pool = lane->worker->pool;
+    eventfd_t ignored = 0;
+
+    pthread_mutex_lock(&pool->lock);
+    while (lane->busy || !pool->stopping) {
+        if (!lane->busy) {
+            pthread_cond_wait(&lane->wake, &pool->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&pool->lock);
+        run_task(lane);
+        pthread_mutex_lock(&pool->lock);
+        if (lane->cancelled)
+            eventfd_read(lane->cancel_fd, &ignored);
+        lane->cancelled = lane->busy = false;
+        lane->worker->busy_lanes--;
+        assign_task(lane);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+bool lane_start(struct lane *lane, struct error *err)
+{
+    lane->cancel_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (lane->cancel_fd < 0)
+        return error_system(err, "make an eventfd");
+    errno = pthread_create(&lane->thread, NULL, run_tasks, lane);
+    if (errno)
+        return error_system(err, "start a thread");
+    lane->has_thread = true;
+    pthread_setname_np(lane->thread, "lane");
+    return true;
+}

@@ -1,0 +1,55 @@
+/* Runs the store's queue on the worker cores. Safe from any thread. */
+#pragma once
+
+#include "daemon/pool/topology.h"
+#include "daemon/store/store.h"
+
+struct pool;
+
+/* How long a caller will wait. */
+struct patience {
+    double seconds;
+    bool (*gave_up)(void *context); /* asked about once a second */
+    void *context;
+};
+
+/* Starts the workers, and resumes the jobs that were left in the queue. On failure returns NULL
+ * and fills err. */
+struct pool *pool_create(struct store *store, const struct topology *topology, uint32_t max_queued,
+                         struct error *err);
+
+/* Ends all waits, and refuses new jobs. Running jobs are stopped, and stay queued on disk. */
+void pool_stop(struct pool *pool);
+
+/* Call after pool_stop, and after store_close, whose last commits report to the pool. Accepts NULL.
+ */
+void pool_destroy(struct pool *pool);
+
+/* Refuses a job's cpu, as ERROR_INVALID, unless it is a worker's. */
+bool pool_check_cpu(const struct pool *pool, int32_t cpu, struct error *err);
+
+/* Queues a job, and waits for it as pool_wait does. True means that it is on disk. Frees the job's
+ * members either way. A full queue is ERROR_BUSY. */
+bool pool_submit_job(struct pool *pool, struct job *job, const struct patience *patience,
+                     struct job_ref *out, struct error *err);
+
+/* Returns once the batch is on disk. */
+bool pool_submit_batch(struct pool *pool, const struct batch *batch, struct job_ref *out,
+                       struct error *err);
+
+/* Waits for a job or a whole batch. True once it has ended and is on disk, or if it is unknown. */
+bool pool_wait(struct pool *pool, const struct job_ref *ref, const struct patience *patience);
+
+/* STATE_QUEUED, STATE_RUNNING, or STATE_DONE for a job or batch that is not in the queue. */
+enum job_state pool_state(struct pool *pool, const struct job_ref *ref);
+
+/* Cancels what has not ended of a job or a whole batch; pool_wait tells when that is on disk. */
+bool pool_cancel(struct pool *pool, const struct job_ref *ref, struct error *err);
+
+/* A page of the queued jobs, the running ones or both, in order of arrival. */
+void pool_list(struct pool *pool, bool queued, bool running, int64_t cursor, size_t limit,
+               struct job_page *out);
+
+/* The bodies of GET /v1/host and GET /v1/events. NULL when out of memory. */
+json_t *pool_describe(struct pool *pool);
+json_t *pool_list_events(const struct pool *pool);

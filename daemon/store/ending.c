@@ -1,0 +1,152 @@
+/* Moves a job from the queue to the tables of ended jobs. */
+#include "daemon/store/internal.h"
+
+#include <stdlib.h>
+
+#include "daemon/store/clock.h"
+#include "daemon/store/record.h"
+
+struct ending_write {
+    struct write write;
+    struct job_ref ref;
+    int64_t host;
+    struct record record;
+    void (*on_stored)(void *context, const struct job_ref *ref);
+    void *context;
+};
+
+/* The present time, or the first free microsecond after it. */
+static int64_t next_key(struct database *db)
+{
+    int64_t key = clock_now_us(CLOCK_REALTIME);
+
+    while (database_integer(db, "SELECT 1 FROM jobs WHERE ended = ?", SQL_VALUES(sql_integer(key))))
+        key++;
+    return key;
+}
+
+static void insert_job(struct database *db, int64_t key, int64_t submitted_us,
+                       const struct ending_write *ending)
+{
+    const struct record *const record = &ending->record;
+    const bool in_batch = ending->ref.position >= 0;
+    const bool done = record->state == STATE_DONE;
+    char id[JOB_ID_SIZE];
+
+    id_format(&ending->ref, id);
+    /* OR FAIL spares SQLite a statement journal; the whole transaction is rolled back anyway. */
+    database_run(
+        db,
+        "INSERT OR FAIL INTO jobs (ended, id, batch, position, submitted, state, name, mode, host,"
+        " stable, cpu, clock, code_hash, labels, error, request, details, start)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?)",
+        SQL_VALUES(sql_integer(key), sql_text(id),
+                   sql_text(in_batch ? ending->ref.submission : NULL),
+                   sql_integer_if(in_batch, ending->ref.position), sql_integer(submitted_us),
+                   sql_text(store_state_name(record->state)), sql_text(record->name),
+                   sql_text(job_mode_name(record->mode)), sql_integer(ending->host),
+                   sql_integer(record->stable), sql_integer_if(done, record->cpu),
+                   sql_text(done ? result_clock_name(record->clock) : NULL),
+                   sql_text(record->code_hash), sql_text(record->labels), sql_text(record->error),
+                   sql_text(record->request), sql_text(record->details), sql_text(record->start)));
+    if (in_batch)
+        database_run(db,
+                     "UPDATE OR FAIL batches SET done = done + ?, failed = failed + ?,"
+                     " cancelled = cancelled + ? WHERE id = ?",
+                     SQL_VALUES(sql_integer(done), sql_integer(record->state == STATE_FAILED),
+                                sql_integer(record->state == STATE_CANCELLED),
+                                sql_text(ending->ref.submission)));
+}
+
+static void insert_parts(struct database *db, int64_t key, const struct record *record)
+{
+    for (size_t i = 0; i < record->part_count; i++) {
+        const struct part *const part = &record->parts[i];
+        const int64_t content = store_intern(db, part->hash, part->json, part->size);
+        database_run(db, "INSERT INTO parts VALUES (?, ?, ?, ?)",
+                     SQL_VALUES(sql_integer(key), sql_text(part->object), sql_text(part->member),
+                                sql_integer(content)));
+    }
+}
+
+static void insert_measurements(struct database *db, int64_t key, const struct record *record)
+{
+    for (size_t i = 0; i < record->measurement_count; i++) {
+        const struct record_measurement *const row = &record->measurements[i];
+        database_run(db, "INSERT INTO measurements VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                     SQL_VALUES(sql_integer(key), sql_integer((int64_t)i), sql_text(row->key),
+                                sql_real(row->per_snippet), sql_real(row->per_instruction),
+                                sql_real(row->low), sql_real(row->high),
+                                sql_integer(row->sample_count)));
+        if (row->samples)
+            database_run(
+                db, "INSERT INTO samples VALUES (?, ?, ?)",
+                SQL_VALUES(sql_integer(key), sql_integer((int64_t)i), sql_text(row->samples)));
+    }
+}
+
+static void insert_validation(struct database *db, int64_t key, const struct record *record)
+{
+    struct sql_value values[VALIDATION_COUNT + 4] = {
+        [0] = sql_integer(key),
+        [VALIDATION_COUNT + 1] = sql_integer(record->dropped),
+        [VALIDATION_COUNT + 2] = sql_integer((int64_t)record->repetitions),
+    };
+
+    for (size_t i = 0; i < VALIDATION_COUNT; i++)
+        values[i + 1] = sql_integer_if(record->validation[i] >= 0, record->validation[i]);
+    database_run(db, "INSERT INTO validation VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                 values);
+}
+
+static void apply_ending(struct database *db, void *context)
+{
+    const struct ending_write *const ending = context;
+    const struct sql_value *const ref =
+        SQL_VALUES(sql_text(ending->ref.submission), sql_integer(ending->ref.position));
+    const int64_t submitted_us = database_integer(
+        db, "SELECT submitted FROM queue WHERE submission = ? AND position = ?", ref);
+
+    /* The job ran ahead of an insert that then failed, and was refused. */
+    if (!submitted_us)
+        return;
+    const int64_t key = next_key(db);
+    database_run(db, "DELETE FROM queue WHERE submission = ? AND position = ?", ref);
+    insert_job(db, key, submitted_us, ending);
+    insert_parts(db, key, &ending->record);
+    insert_measurements(db, key, &ending->record);
+    if (ending->record.state == STATE_DONE)
+        insert_validation(db, key, &ending->record);
+}
+
+static void release_ending(void *context, bool stored)
+{
+    struct ending_write *const ending = context;
+
+    if (stored)
+        ending->on_stored(ending->context, &ending->ref);
+    record_free(&ending->record);
+    free(ending);
+}
+
+bool store_end_job(struct store *store, const struct ending *ending, struct error *err)
+{
+    struct ending_write *const write = malloc(sizeof *write);
+
+    if (!write)
+        return error_out_of_memory(err);
+    *write = (struct ending_write){
+        .write = {.apply = apply_ending, .release = release_ending, .context = write},
+        .ref = ending->ref,
+        .host = ending->host,
+        .on_stored = ending->on_stored,
+        .context = ending->context,
+    };
+    if (!record_build(ending, &write->record)) {
+        release_ending(write, false);
+        return error_out_of_memory(err);
+    }
+    write->write.bytes = write->record.bytes;
+    writer_hand_over(store_writer(store), &write->write, ending->urgent);
+    return true;
+}

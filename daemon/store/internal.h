@@ -1,0 +1,19 @@
+/* Shared by the files of the store. */
+#pragma once
+
+#include "daemon/store/store.h"
+#include "daemon/store/writer.h"
+
+struct writer *store_writer(struct store *store);
+
+/* A connection for one short read. On failure returns NULL and fills err. */
+struct database *store_borrow_reader(struct store *store, struct error *err);
+
+/* False, with err filled, if any of the reading failed. */
+bool store_return_reader(struct store *store, struct database *db, struct error *err);
+
+/* The id in table contents of this JSON text, which is added if it is new. */
+int64_t store_intern(struct database *db, const char *hash, const char *json, size_t size);
+
+/* Removes batches whose last job never reached the queue. */
+void store_drop_partial_batches(struct database *db);

@@ -1,0 +1,197 @@
+/* Finds ended jobs. SQLite has no statistics of values, so the index to walk is chosen here, by
+ * sampling how many jobs each filter lets through. */
+#include "daemon/store/internal.h"
+
+#include <stdlib.h>
+
+#include "proto/macros.h"
+
+enum { SAMPLED_ROWS = 5000 };
+
+/* ?1 to ?10; then a key and a value for each label. */
+enum { FIRST_LABEL_PARAMETER = 11, MAX_PARAMETERS = 10 + 2 * LIMIT_LABEL_FILTERS };
+#define SINCE "?1"
+#define UNTIL "?2"
+#define ROWS "?3"
+#define BATCH "?4"
+#define FIRST_POSITION "?5"
+#define NAME "?6"
+#define MODE "?7"
+#define HOSTNAME "?8"
+#define STATE "?9"
+#define STABLE "?10"
+
+/* Values from 0 on stand for the filter's labels. */
+enum { WALK_TIME = -4, WALK_BATCH, WALK_NAME, WALK_KIND };
+
+struct search {
+    struct database *db;
+    const struct result_filter *filter;
+    struct sql_value values[MAX_PARAMETERS + 1];
+};
+
+static bool filters_kind(const struct result_filter *filter)
+{
+    return filter->state || filter->stability || filter->mode || filter->hostname;
+}
+
+/* With every_column, columns that are not filtered list all their values, for jobs_by_kind. */
+static void add_kind(sqlite3_str *sql, const struct result_filter *filter, bool every_column)
+{
+    if (filter->state)
+        sqlite3_str_appendall(sql, " AND state = " STATE);
+    else if (every_column)
+        sqlite3_str_appendall(sql, " AND state IN ('done', 'failed', 'cancelled')");
+    if (filter->stability)
+        sqlite3_str_appendall(sql, " AND stable = " STABLE " AND +state = 'done'");
+    else if (every_column)
+        sqlite3_str_appendall(sql, " AND stable IN (0, 1)");
+    if (filter->mode) {
+        sqlite3_str_appendall(sql, " AND mode = " MODE);
+    } else if (every_column) {
+        for (enum job_mode mode = MODE_CYCLES; mode <= MODE_DECODE; mode++)
+            sqlite3_str_appendf(sql, "%s%Q", mode ? ", " : " AND mode IN (", job_mode_name(mode));
+        sqlite3_str_appendall(sql, ")");
+    }
+    if (filter->hostname)
+        sqlite3_str_appendall(sql,
+                              " AND host IN (SELECT id FROM hosts WHERE hostname = " HOSTNAME ")");
+    else if (every_column)
+        sqlite3_str_appendall(sql, " AND host IN (SELECT id FROM hosts)");
+}
+
+/* The FROM clause, and the conditions that its index answers. */
+static void add_walk(sqlite3_str *sql, const struct result_filter *filter, int walk, bool join_jobs)
+{
+    const int parameter = FIRST_LABEL_PARAMETER + 2 * walk;
+
+    if (walk >= 0) {
+        sqlite3_str_appendf(sql,
+                            " FROM labels %s WHERE key = ?%d AND value = ?%d"
+                            " AND job >= " SINCE " AND job < " UNTIL,
+                            join_jobs ? "CROSS JOIN jobs ON ended = job" : "", parameter,
+                            parameter + 1);
+        return;
+    }
+    if (walk == WALK_BATCH)
+        sqlite3_str_appendall(sql, " FROM jobs INDEXED BY jobs_by_batch WHERE batch = " BATCH
+                                   " AND position >= " FIRST_POSITION " AND");
+    else if (walk == WALK_NAME)
+        sqlite3_str_appendall(sql, " FROM jobs INDEXED BY jobs_by_name WHERE name = " NAME " AND");
+    else if (walk == WALK_KIND)
+        sqlite3_str_appendall(sql, " FROM jobs INDEXED BY jobs_by_kind WHERE");
+    else
+        sqlite3_str_appendall(sql, " FROM jobs WHERE");
+    sqlite3_str_appendall(sql, " ended >= " SINCE " AND ended < " UNTIL);
+    if (walk == WALK_KIND)
+        add_kind(sql, filter, true);
+}
+
+/* Takes over sql. */
+static sqlite3_stmt *prepare(struct search *search, sqlite3_str *sql)
+{
+    char *const text = sqlite3_str_finish(sql);
+    sqlite3_stmt *const statement = database_query_once(search->db, text, search->values);
+
+    sqlite3_free(text);
+    return statement;
+}
+
+static int count_sample(struct search *search, int walk, int most)
+{
+    sqlite3_str *const sql = sqlite3_str_new(NULL);
+
+    sqlite3_str_appendall(sql, "SELECT count(*) FROM (SELECT 1");
+    add_walk(sql, search->filter, walk, false);
+    sqlite3_str_appendf(sql, " LIMIT %d)", most);
+
+    sqlite3_stmt *const row = prepare(search, sql);
+    return database_next(search->db, row) ? sqlite3_column_int(row, 0) : most;
+}
+
+static int choose_walk(struct search *search)
+{
+    const struct result_filter *const filter = search->filter;
+    int walks[2 + LIMIT_LABEL_FILTERS] = {WALK_TIME};
+    size_t count = 0;
+
+    if (filter->batch)
+        return WALK_BATCH;
+    if (filter->name)
+        walks[count++] = WALK_NAME;
+    for (size_t i = 0; i < filter->label_count; i++)
+        walks[count++] = (int)i;
+    if (filters_kind(filter))
+        walks[count++] = WALK_KIND;
+
+    int best = walks[0];
+    int fewest = SAMPLED_ROWS;
+    for (size_t i = 0; count > 1 && i < count; i++) {
+        const int rows = count_sample(search, walks[i], fewest);
+        if (rows < fewest) {
+            best = walks[i];
+            fewest = rows;
+        }
+    }
+    return best;
+}
+
+/* Rows of an id and the cursor that resumes after it. */
+static sqlite3_stmt *query_page(struct search *search, int walk)
+{
+    const struct result_filter *const filter = search->filter;
+    const char *const order = walk == WALK_BATCH ? "position" : "ended DESC";
+    sqlite3_str *const sql = sqlite3_str_new(NULL);
+
+    sqlite3_str_appendf(sql, "SELECT id, %s FROM jobs WHERE ended IN (SELECT ended",
+                        walk == WALK_BATCH ? "position + 1" : "ended");
+    add_walk(sql, filter, walk, true);
+    if (filter->name && walk != WALK_NAME)
+        sqlite3_str_appendall(sql, " AND name = " NAME);
+    if (walk != WALK_KIND)
+        add_kind(sql, filter, false);
+    for (int i = 0; i < (int)filter->label_count; i++)
+        if (i != walk)
+            sqlite3_str_appendf(sql,
+                                " AND EXISTS (SELECT 1 FROM labels other WHERE other.key = ?%d"
+                                " AND other.value = ?%d AND other.job = ended)",
+                                FIRST_LABEL_PARAMETER + 2 * i, FIRST_LABEL_PARAMETER + 2 * i + 1);
+    sqlite3_str_appendf(sql, " ORDER BY %s LIMIT " ROWS ") ORDER BY %s",
+                        walk >= 0 ? "job DESC" : order, order);
+    return prepare(search, sql);
+}
+
+bool store_find_results(struct store *store, const struct result_filter *filter, int64_t cursor,
+                        size_t limit, struct job_page *out, struct error *err)
+{
+    const int64_t until_us =
+        cursor && !filter->batch ? MIN_OF(cursor, filter->until_us) : filter->until_us;
+    struct search search = {
+        .db = store_borrow_reader(store, err),
+        .filter = filter,
+        .values = {sql_integer(filter->since_us), sql_integer(until_us),
+                   sql_integer((int64_t)limit + 1), sql_text(filter->batch), sql_integer(cursor),
+                   sql_text(filter->name), sql_text(filter->mode), sql_text(filter->hostname),
+                   sql_text(filter->state), sql_integer(filter->stability == STABILITY_STABLE)},
+    };
+    int64_t after_last = 0;
+
+    if (!search.db)
+        return false;
+    for (size_t i = 0; i < filter->label_count; i++) {
+        search.values[FIRST_LABEL_PARAMETER - 1 + 2 * i] = sql_text(filter->labels[i].key);
+        search.values[FIRST_LABEL_PARAMETER + 2 * i] = sql_text(filter->labels[i].value);
+    }
+    out->count = 0;
+    out->next = 0;
+
+    sqlite3_stmt *const row = query_page(&search, choose_walk(&search));
+    while (database_next(search.db, row)) {
+        if (out->count == limit)
+            out->next = after_last;
+        else if (id_parse_job(sql_column_text(row, 0), &out->refs[out->count]))
+            out->count++;
+        after_last = sqlite3_column_int64(row, 1);
+    }
+    return store_return_reader(store, search.db, err);
+}

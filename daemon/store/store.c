@@ -1,0 +1,172 @@
+#include "daemon/store/internal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "daemon/store/migrate.h"
+#include "daemon/store/text.h"
+
+enum { MAX_IDLE_READERS = 8 };
+
+struct store {
+    char *path;
+    int lock_fd;
+    struct database *db; /* the writer's */
+    struct writer *writer;
+    pthread_mutex_t readers_lock;
+    struct database *idle_readers[MAX_IDLE_READERS];
+    size_t idle_count;
+};
+
+const char *store_state_name(enum job_state state)
+{
+    static const char *const names[] = {[STATE_QUEUED] = "queued",
+                                        [STATE_RUNNING] = "running",
+                                        [STATE_DONE] = "done",
+                                        [STATE_FAILED] = "failed",
+                                        [STATE_CANCELLED] = "cancelled"};
+
+    return names[state];
+}
+
+/* flock and SQLite's own locks do not see each other, so sqlite3 can still read. */
+static bool lock_file(struct store *store, const char *path, struct error *err)
+{
+    store->lock_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0640);
+    if (store->lock_fd < 0)
+        return error_system(err, "open the database");
+    if (flock(store->lock_fd, LOCK_EX | LOCK_NB) != 0)
+        return errno == EWOULDBLOCK
+                   ? error_set(err, ERROR_STORAGE,
+                               "another snipbenchd is using this database; stop it, or give --db "
+                               "another path")
+                   : error_system(err, "lock the database");
+    /* An absolute path is never one of SQLite's special names, such as ":memory:". */
+    store->path = realpath(path, NULL);
+    return store->path || error_system(err, "find the database");
+}
+
+static bool start_writing(struct store *store, struct error *err)
+{
+    store->db = database_open(store->path, true, err);
+    if (!store->db || !migrate(store->db, err))
+        return false;
+    database_script(store->db, "PRAGMA cache_size = -8192; PRAGMA secure_delete = OFF;"
+                               "PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 2000;"
+                               "PRAGMA journal_size_limit = 33554432");
+    store_drop_partial_batches(store->db);
+    if (!database_finish(store->db, err))
+        return false;
+    store->writer = writer_create(store->db, err);
+    return store->writer != NULL;
+}
+
+struct store *store_open(const char *path, struct error *err)
+{
+    struct store *const store = malloc(sizeof *store);
+
+    if (!store) {
+        error_out_of_memory(err);
+        return NULL;
+    }
+    /* The statistics put one lock around every allocation of every connection. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    *store = (struct store){.lock_fd = -1, .readers_lock = PTHREAD_MUTEX_INITIALIZER};
+    if (lock_file(store, path, err) && start_writing(store, err))
+        return store;
+    error_set(err, ERROR_STORAGE, "%s: %s", path, err->message);
+    store_close(store);
+    return NULL;
+}
+
+void store_begin_closing(struct store *store)
+{
+    writer_stop_throttling(store->writer);
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    writer_destroy(store->writer);
+    while (store->idle_count)
+        database_close(store->idle_readers[--store->idle_count]);
+    database_close(store->db);
+    /* Last, since closing any descriptor of the file drops SQLite's locks. */
+    if (store->lock_fd >= 0)
+        close(store->lock_fd);
+    free(store->path);
+    free(store);
+}
+
+struct writer *store_writer(struct store *store)
+{
+    return store->writer;
+}
+
+struct database *store_borrow_reader(struct store *store, struct error *err)
+{
+    pthread_mutex_lock(&store->readers_lock);
+    struct database *const idle =
+        store->idle_count ? store->idle_readers[--store->idle_count] : NULL;
+    pthread_mutex_unlock(&store->readers_lock);
+    return idle ? idle : database_open(store->path, false, err);
+}
+
+bool store_return_reader(struct store *store, struct database *db, struct error *err)
+{
+    const bool ok = database_finish(db, err);
+
+    pthread_mutex_lock(&store->readers_lock);
+    const bool keep = ok && store->idle_count < MAX_IDLE_READERS;
+    if (keep)
+        store->idle_readers[store->idle_count++] = db;
+    pthread_mutex_unlock(&store->readers_lock);
+    if (!keep)
+        database_close(db);
+    return ok;
+}
+
+int64_t store_intern(struct database *db, const char *hash, const char *json, size_t size)
+{
+    const struct sql_value *const values =
+        SQL_VALUES(sql_text(hash), sql_integer((int64_t)size), sql_span(json, size));
+    const int64_t known = database_integer(db, "SELECT id FROM contents WHERE hash = ?", values);
+
+    return known ? known
+                 : database_run(db, "INSERT INTO contents (hash, size, json) VALUES (?, ?, ?)",
+                                values);
+}
+
+struct host_write {
+    char *description;
+    char hash[HASH_TEXT_SIZE];
+    int64_t id;
+};
+
+static void insert_host(struct database *db, void *context)
+{
+    struct host_write *const host = context;
+    const struct sql_value *const values =
+        SQL_VALUES(sql_text(host->hash), sql_text(host->description));
+
+    database_run(db, "INSERT OR IGNORE INTO hosts (hash, description) VALUES (?, ?)", values);
+    host->id = database_integer(db, "SELECT id FROM hosts WHERE hash = ?", values);
+}
+
+bool store_add_host(struct store *store, const json_t *description, int64_t *id, struct error *err)
+{
+    struct host_write host = {.description = json_dumps(description, TEXT_EXACT)};
+
+    if (!host.description)
+        return error_out_of_memory(err);
+    hex_hash(host.description, strlen(host.description), host.hash);
+    const bool ok = writer_run(store->writer, insert_host, &host, err);
+    free(host.description);
+    *id = host.id;
+    return ok;
+}

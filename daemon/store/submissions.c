@@ -1,0 +1,211 @@
+/* Jobs and batches on their way into the queue, and while they are in it. */
+#include "daemon/store/internal.h"
+
+#include <stdlib.h>
+
+#include "daemon/store/clock.h"
+#include "daemon/store/text.h"
+#include "proto/defaults.h"
+
+/* A piece of a batch takes the writer a few milliseconds. */
+enum { PIECE_JOBS = 2000, PIECE_BYTES = 1 << 20 };
+
+static void insert_entry(struct database *db, const char *submission, int64_t position,
+                         int64_t submitted_us, const struct batch_entry *entry)
+{
+    database_run(db,
+                 "INSERT INTO queue (submission, position, submitted, cpu, request)"
+                 " VALUES (?, ?, ?, ?, ?)",
+                 SQL_VALUES(sql_text(submission), sql_integer(position), sql_integer(submitted_us),
+                            sql_integer(entry->cpu), sql_span(entry->text, entry->size)));
+}
+
+struct admission {
+    struct write write;
+    struct job_ref ref;
+    int64_t submitted_us;
+    int32_t cpu;
+    char *request;
+};
+
+static void insert_job(struct database *db, void *context)
+{
+    const struct admission *const job = context;
+    const struct batch_entry entry = {job->request, (uint32_t)strlen(job->request), job->cpu};
+
+    insert_entry(db, job->ref.submission, job->ref.position, job->submitted_us, &entry);
+}
+
+struct admission *store_begin_job(struct store *store, const struct job_ref *ref,
+                                  const struct job *job, struct error *err)
+{
+    struct admission *const admission = malloc(sizeof *admission);
+    char *const request = json_dumps(job->json, TEXT_EXACT);
+
+    if (!admission || !request) {
+        free(admission);
+        free(request);
+        error_out_of_memory(err);
+        return NULL;
+    }
+    *admission = (struct admission){.write = {.apply = insert_job, .context = admission},
+                                    .ref = *ref,
+                                    .submitted_us = clock_now_us(CLOCK_REALTIME),
+                                    .cpu = job->cpu,
+                                    .request = request};
+    writer_begin(store_writer(store), &admission->write);
+    return admission;
+}
+
+bool store_await_job(struct store *store, struct admission *admission, struct error *err)
+{
+    const bool ok = writer_await(store_writer(store), &admission->write, err);
+
+    free(admission->request);
+    free(admission);
+    return ok;
+}
+
+struct piece {
+    const char *id;
+    const struct batch *batch;
+    char *defaults;
+    int64_t submitted_us;
+    uint32_t first, end;
+};
+
+static void insert_batch(struct database *db, const struct piece *piece)
+{
+    char hash[HASH_TEXT_SIZE];
+    int64_t defaults = 0;
+
+    if (piece->defaults) {
+        hex_hash(piece->defaults, strlen(piece->defaults), hash);
+        defaults = store_intern(db, hash, piece->defaults, strlen(piece->defaults));
+    }
+    database_run(db, "INSERT INTO batches (id, submitted, defaults) VALUES (?, ?, ?)",
+                 SQL_VALUES(sql_text(piece->id), sql_integer(piece->submitted_us),
+                            sql_integer_if(defaults != 0, defaults)));
+}
+
+static void insert_piece(struct database *db, void *context)
+{
+    const struct piece *const piece = context;
+
+    if (piece->first == 0)
+        insert_batch(db, piece);
+    for (uint32_t i = piece->first; i < piece->end; i++)
+        insert_entry(db, piece->id, i, piece->submitted_us, &piece->batch->entries[i]);
+    if (piece->end == piece->batch->count)
+        database_run(db, "UPDATE batches SET total = ? WHERE id = ?",
+                     SQL_VALUES(sql_integer(piece->end), sql_text(piece->id)));
+}
+
+bool store_add_batch(struct store *store, const char *id, const struct batch *batch,
+                     struct error *err)
+{
+    struct piece piece = {.id = id,
+                          .batch = batch,
+                          .defaults = json_dumps(batch->defaults, TEXT_EXACT),
+                          .submitted_us = clock_now_us(CLOCK_REALTIME)};
+    bool ok = piece.defaults || !batch->defaults || error_out_of_memory(err);
+
+    while (ok && piece.end < batch->count) {
+        piece.first = piece.end;
+        for (size_t bytes = 0; piece.end < batch->count && bytes < PIECE_BYTES &&
+                               piece.end - piece.first < PIECE_JOBS;)
+            bytes += batch->entries[piece.end++].size;
+        ok = writer_run(store_writer(store), insert_piece, &piece, err);
+    }
+    free(piece.defaults);
+    return ok;
+}
+
+void store_drop_partial_batches(struct database *db)
+{
+    database_script(
+        db, "DELETE FROM queue WHERE submission IN (SELECT id FROM batches WHERE total IS NULL);"
+            "DELETE FROM batches WHERE total IS NULL");
+}
+
+bool store_scan_queue(struct store *store, queue_visitor *visit, void *context, struct error *err)
+{
+    struct database *const db = store_borrow_reader(store, err);
+    bool ok = true;
+
+    if (!db)
+        return false;
+    sqlite3_stmt *const row =
+        database_query(db,
+                       "SELECT submission, position, ifnull(total, 1), cpu FROM queue"
+                       " LEFT JOIN batches ON batches.id = submission"
+                       " WHERE position BETWEEN -1 AND ifnull(total, 0) - 1 ORDER BY serial",
+                       NULL);
+    while (ok && database_next(db, row)) {
+        const struct job_ref ref = id_ref(sql_column_text(row, 0), sqlite3_column_int(row, 1));
+        ok = visit(context, &ref, (uint32_t)sqlite3_column_int(row, 2), sqlite3_column_int(row, 3),
+                   err);
+    }
+    return store_return_reader(store, db, err) && ok;
+}
+
+static json_t *parse_request(const char *text, const char *defaults_text, struct error *err)
+{
+    json_t *request = json_loads(text, 0, NULL);
+    json_t *const defaults = json_loads(defaults_text, 0, NULL);
+
+    if (!request || (defaults_text && !defaults) || !defaults_apply(defaults, request)) {
+        error_set(err, ERROR_STORAGE, "cannot read a queued job back");
+        json_decref(request);
+        request = NULL;
+    }
+    json_decref(defaults);
+    return request;
+}
+
+json_t *store_load_request(struct store *store, const struct job_ref *ref, int64_t *submitted_us,
+                           struct error *err)
+{
+    struct database *const db = store_borrow_reader(store, err);
+    json_t *request = NULL;
+
+    if (!db)
+        return NULL;
+    sqlite3_stmt *const row =
+        database_row(db,
+                     "SELECT request, contents.json, queue.submitted FROM queue"
+                     " LEFT JOIN batches ON batches.id = submission"
+                     " LEFT JOIN contents ON contents.id = defaults"
+                     " WHERE submission = ? AND position = ?",
+                     SQL_VALUES(sql_text(ref->submission), sql_integer(ref->position)));
+    if (row)
+        request = parse_request(sql_column_text(row, 0), sql_column_text(row, 1), err);
+    else
+        error_set(err, ERROR_NOT_FOUND, "the job is not in the queue");
+    if (row && submitted_us)
+        *submitted_us = sqlite3_column_int64(row, 2);
+    if (store_return_reader(store, db, err))
+        return request;
+    json_decref(request);
+    return NULL;
+}
+
+bool store_read_batch(struct store *store, const char *id, struct batch_progress *out,
+                      struct error *err)
+{
+    struct database *const db = store_borrow_reader(store, err);
+
+    if (!db)
+        return false;
+    sqlite3_stmt *const row = database_row(
+        db, "SELECT total, done, failed, cancelled FROM batches WHERE id = ? AND total NOT NULL",
+        SQL_VALUES(sql_text(id)));
+    if (row)
+        *out = (struct batch_progress){.total = (uint32_t)sqlite3_column_int(row, 0),
+                                       .done = (uint32_t)sqlite3_column_int(row, 1),
+                                       .failed = (uint32_t)sqlite3_column_int(row, 2),
+                                       .cancelled = (uint32_t)sqlite3_column_int(row, 3)};
+    else
+        error_set(err, ERROR_NOT_FOUND, "there is no batch %s", id);
+    return store_return_reader(store, db, err) && row;
+}

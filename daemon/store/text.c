@@ -1,0 +1,36 @@
+#include "daemon/store/text.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "daemon/store/clock.h"
+
+void text_string(FILE *out, const char *text)
+{
+    json_t *const string = json_string(text);
+
+    json_dumpf(string ? string : json_null(), out, JSON_ENCODE_ANY);
+    json_decref(string);
+}
+
+void text_real(FILE *out, double real)
+{
+    char digits[32] = "null";
+
+    if (isfinite(real))
+        snprintf(digits, sizeof digits, "%.6g", real);
+    fputs(digits, out);
+    /* Typed readers take 3 for an integer. */
+    if (isfinite(real) && !strpbrk(digits, ".e"))
+        fputs(".0", out);
+}
+
+void text_time(FILE *out, int64_t unix_us)
+{
+    const time_t seconds = unix_us / US_PER_SECOND;
+    struct tm utc = {0};
+
+    gmtime_r(&seconds, &utc);
+    fprintf(out, "\"%04d-%02d-%02dT%02d:%02d:%02d.%06dZ\"", utc.tm_year + 1900, utc.tm_mon + 1,
+            utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec, (int)(unix_us % US_PER_SECOND));
+}

@@ -1,0 +1,22 @@
+/* Pieces of JSON, printed straight to a stream: stored JSON is spliced and never parsed again. A
+ * stream that ran out of memory says so through ferror. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/* jansson's flags for what users gave, and for what was measured. */
+enum {
+    TEXT_EXACT = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15),
+    TEXT_MEASURED = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(6),
+};
+
+/* text is UTF-8. NULL prints null. */
+void text_string(FILE *out, const char *text);
+
+/* Six significant digits; null unless finite. */
+void text_real(FILE *out, double real);
+
+/* "2027-01-31T09:30:00.000000Z" */
+void text_time(FILE *out, int64_t unix_us);

@@ -1,0 +1,134 @@
+-- Times are microseconds since 1970 UTC. docs/database.md describes each table.
+
+-- JSON values that are large or shared, each stored once.
+CREATE TABLE contents (
+    id INTEGER PRIMARY KEY,
+    hash TEXT NOT NULL UNIQUE,
+    size INTEGER NOT NULL,
+    json TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE hosts (
+    id INTEGER PRIMARY KEY,
+    hash TEXT NOT NULL UNIQUE,
+    description TEXT NOT NULL,
+    hostname TEXT AS (description ->> 'hostname') STORED,
+    cpu_model TEXT AS (description ->> 'cpu_model') STORED,
+    core_type TEXT AS (description ->> 'core_type') STORED
+) STRICT;
+
+CREATE TABLE batches (
+    id TEXT PRIMARY KEY,
+    submitted INTEGER NOT NULL,
+    defaults INTEGER REFERENCES contents,
+    total INTEGER, -- NULL until the last job is in the queue
+    done INTEGER NOT NULL DEFAULT 0,
+    failed INTEGER NOT NULL DEFAULT 0,
+    cancelled INTEGER NOT NULL DEFAULT 0
+) STRICT, WITHOUT ROWID;
+
+-- Jobs that have not ended. The transaction that adds a job to jobs removes it from here.
+CREATE TABLE queue (
+    serial INTEGER PRIMARY KEY,
+    submission TEXT NOT NULL, -- the id of the batch, or of a single job
+    position INTEGER NOT NULL, -- -1 for a single job
+    submitted INTEGER NOT NULL,
+    cpu INTEGER NOT NULL, -- -1 for any
+    request TEXT NOT NULL,
+    UNIQUE (submission, position)
+) STRICT;
+
+-- Jobs that have ended. The key is the time, so every index below also serves ranges of time.
+CREATE TABLE jobs (
+    ended INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    batch TEXT REFERENCES batches,
+    position INTEGER,
+    submitted INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    name TEXT NOT NULL,
+    mode TEXT NOT NULL,
+    host INTEGER NOT NULL REFERENCES hosts,
+    stable INTEGER NOT NULL,
+    cpu INTEGER,
+    clock TEXT,
+    code_hash TEXT,
+    labels TEXT NOT NULL,
+    error TEXT,
+    -- JSON objects, less the members that are in parts:
+    request TEXT NOT NULL,
+    details TEXT,
+    start TEXT
+) STRICT;
+
+CREATE INDEX jobs_by_name ON jobs (name);
+CREATE INDEX jobs_by_batch ON jobs (batch, position, state, stable) WHERE batch IS NOT NULL;
+-- Few values each, so a search lists all values of the columns that it does not filter.
+CREATE INDEX jobs_by_kind ON jobs (state, stable, mode, host);
+
+CREATE TABLE parts (
+    job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    object TEXT NOT NULL, -- 'job', 'result' or 'result.start'
+    member TEXT NOT NULL,
+    content INTEGER NOT NULL REFERENCES contents,
+    PRIMARY KEY (job, object, member)
+) STRICT, WITHOUT ROWID;
+
+-- An index of jobs.labels, which its triggers keep.
+CREATE TABLE labels (
+    key TEXT NOT NULL,
+    value TEXT NOT NULL,
+    job INTEGER NOT NULL,
+    PRIMARY KEY (key, value, job)
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER labels_add AFTER INSERT ON jobs WHEN new.labels <> '{}' BEGIN
+    INSERT INTO labels SELECT key, value, new.ended FROM json_each(new.labels);
+END;
+
+CREATE TRIGGER labels_remove AFTER DELETE ON jobs BEGIN
+    DELETE FROM labels
+    WHERE (key, value) IN (SELECT key, value FROM json_each(old.labels)) AND job = old.ended;
+END;
+
+CREATE TABLE measurements (
+    job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    position INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    per_snippet REAL,
+    per_instruction REAL,
+    low REAL,
+    high REAL,
+    samples INTEGER NOT NULL,
+    PRIMARY KEY (job, position)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE samples (
+    job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    position INTEGER NOT NULL, -- of the measurement
+    kept TEXT NOT NULL, -- a JSON array, in the order taken
+    PRIMARY KEY (job, position)
+) STRICT, WITHOUT ROWID;
+
+-- NULL is a counter that was not read.
+CREATE TABLE validation (
+    job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
+    instructions_retired INTEGER,
+    l1d_cache_load_misses INTEGER,
+    l1d_cache_store_misses INTEGER,
+    l1i_cache_load_misses INTEGER,
+    data_tlb_load_misses INTEGER,
+    data_tlb_store_misses INTEGER,
+    instruction_tlb_load_misses INTEGER,
+    branch_prediction_misses INTEGER,
+    context_switches INTEGER,
+    page_faults INTEGER,
+    dropped INTEGER,
+    repetitions INTEGER
+) STRICT;
+
+-- For people: one row a measurement.
+CREATE VIEW results AS
+SELECT jobs.id, datetime(ended / 1000000, 'unixepoch') AS ended_at, name, labels, batch, hostname,
+       cpu_model, clock, stable, key, per_snippet, per_instruction, low, high, samples
+FROM jobs JOIN hosts ON hosts.id = host JOIN measurements ON job = ended;
