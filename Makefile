@@ -4,7 +4,7 @@ MAKEFLAGS += -j$(shell nproc) --no-print-directory
 
 PACKAGES := build-essential binutils pkg-config curl sqlite3 check clang-format clang-tidy \
 	shellcheck libmicrohttpd-dev libjansson-dev libpfm4-dev libzydis-dev libsqlite3-dev \
-	libseccomp-dev libcurl4-openssl-dev libsodium-dev libinih-dev libhwloc-dev python3-jsonschema
+	libseccomp-dev libelf-dev libcurl4-openssl-dev libsodium-dev libinih-dev libhwloc-dev python3-jsonschema
 
 CFLAGS ?= -O2 -g
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -DSNIPBENCH_VERSION='"$(VERSION)"' \
@@ -14,7 +14,7 @@ STRICT := $(WARNINGS) -Wconversion -Wmissing-prototypes -Wformat=2 -Wvla
 HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2
 
 PROTO_LIBS := -ljansson -lsodium -lm
-DAEMON_LIBS := -lmicrohttpd -lsqlite3 -lZydis -lpfm -lseccomp -lhwloc -linih $(PROTO_LIBS) -pthread
+DAEMON_LIBS := -lmicrohttpd -lsqlite3 -lZydis -lpfm -lseccomp -lelf -lhwloc -linih $(PROTO_LIBS) -pthread
 CLIENT_LIBS := -lcurl $(PROTO_LIBS)
 TEST_LIBS = $(shell pkg-config --libs check) -lcurl $(DAEMON_LIBS)
 

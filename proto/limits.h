@@ -7,6 +7,10 @@ enum {
     LIMIT_SOURCE_BYTES = 4 << 20,   /* text of asm, and of init */
     LIMIT_NAME_BYTES = 1024,        /* a job's name, and each label's key and value */
     LIMIT_LABELS = 64,
+    LIMIT_ASSEMBLER_MEMORY_BYTES = 256 << 20,
+    LIMIT_ASSEMBLER_OUTPUT_BYTES = 16 << 20,
+    LIMIT_ASSEMBLER_CPU_SECONDS = 2,
+    LIMIT_ASSEMBLER_WALL_MS = 10000,
     LIMIT_MEMORY_REGIONS = 256,
     LIMIT_MAPPED_PAGES = 16384, /* pages mapped on demand */
     LIMIT_COUNTERS = 512,

@@ -6,7 +6,9 @@
 /* Keeps confined assemblers started and waiting. Safe from any thread. */
 struct assembler;
 
-/* On failure returns NULL and fills err. */
+/* Call it from a thread that is off the worker cores: the assemblers inherit its affinity. Where as
+ * is missing or cannot be confined, it is each job with text that fails. NULL when out of memory.
+ */
 struct assembler *assembler_create(struct error *err);
 
 /* Accepts NULL. Leaves no process behind. */

@@ -1,0 +1,91 @@
+#include "daemon/code/source.h"
+
+#include <string.h>
+
+#include "daemon/code/annotations.h"
+#include "daemon/code/assembler.h"
+
+static bool copy_fields(const struct job *job, struct snippet *out, struct error *err)
+{
+    *out = (struct snippet){.fixed_memory = job->has_memory, .controls = job->controls};
+    for (size_t i = 0; i < job->registers.count; i++)
+        if (!registers_put(&out->registers, &job->registers.items[i]))
+            return error_out_of_memory(err);
+    for (size_t i = 0; i < job->memory.count; i++)
+        if (!memory_map_add(&out->memory, &job->memory.regions[i], err))
+            return false;
+    return true;
+}
+
+/* Puts text around err's message, and keeps its code and line. */
+static bool reword(struct error *err, const char *before, const char *after)
+{
+    const uint32_t line = err->line;
+
+    error_set(err, err->code, "%s%s%s", before, err->message, after);
+    err->line = line;
+    return false;
+}
+
+static bool take_hex(const struct job *job, struct bytes *out, struct error *err)
+{
+    if (job->code.size > LIMIT_CODE_BYTES)
+        return error_set(err, ERROR_LIMIT_EXCEEDED, "hex holds %zu bytes; the limit is %d MiB",
+                         job->code.size, LIMIT_CODE_BYTES >> 20);
+    if (job->code.size)
+        return bytes_copy(out, job->code.data, job->code.size) || error_out_of_memory(err);
+    if (hex_parse_bytes(job->text, out, err))
+        return text_error(err, 1, "hex is empty; give at least one instruction, such as \"90\"");
+    return err->code == ERROR_INVALID && text_error(err, err->line, "hex: %s", err->message);
+}
+
+/* The caller frees out either way. */
+static bool split(const char *source, struct text *out, struct error *err)
+{
+    *out = (struct text){0};
+    if (strlen(source) > LIMIT_SOURCE_BYTES)
+        return error_set(err, ERROR_LIMIT_EXCEEDED,
+                         "the text is longer than %d MiB; shorten it with .rept, or send hex",
+                         LIMIT_SOURCE_BYTES >> 20);
+    return text_split(source, out, err);
+}
+
+static bool take_asm(struct assembler *assembler, const struct job *job, struct snippet *out,
+                     struct error *err)
+{
+    struct text text;
+    const bool ok = split(job->text, &text, err) && annotations_apply(&text, out, err) &&
+                    assembler_run(assembler, &text, job->syntax, &out->code, err) &&
+                    (out->code.size ||
+                     text_error(err, 1, "the text is empty of instructions; give at least one"));
+
+    if (!ok && err->code == ERROR_ASSEMBLY && text.maybe_joined)
+        reword(err, "",
+               " (if this was a file: curl -d removes its line breaks, --data-binary keeps them)");
+    text_free(&text);
+    return ok;
+}
+
+static bool take_init(struct assembler *assembler, const struct job *job, struct bytes *out,
+                      struct error *err)
+{
+    struct text text;
+    const bool ok = split(job->init, &text, err) && annotations_refuse(&text, err) &&
+                    assembler_run(assembler, &text, job->syntax, out, err);
+
+    text_free(&text);
+    return ok || reword(err, "in init: ", "");
+}
+
+bool source_build_snippet(struct assembler *assembler, const struct job *job, struct snippet *out,
+                          struct error *err)
+{
+    const bool ok = copy_fields(job, out, err) &&
+                    (job->source == SOURCE_HEX ? take_hex(job, &out->code, err)
+                                               : take_asm(assembler, job, out, err)) &&
+                    (!job->init || take_init(assembler, job, &out->init, err));
+
+    if (!ok)
+        snippet_free(out);
+    return ok;
+}

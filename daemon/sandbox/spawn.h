@@ -1,0 +1,37 @@
+/* Starts an external program that will see hostile input.
+ *
+ * The program has no environment, no capabilities and no descriptors but the four it is given.
+ * Landlock lets it read only itself and the system's shared libraries, and keeps it away from
+ * other processes; seccomp leaves it no network, no signals and no children. It is killed when
+ * the thread that started it ends. */
+#pragma once
+
+#include "proto/error.h"
+
+/* The program's descriptors 0 to 3. */
+enum { SPAWN_DESCRIPTORS = 4 };
+
+struct spawn_limits {
+    uint64_t memory_bytes; /* address space */
+    uint64_t file_bytes;   /* of each file that it writes; SIGXFSZ beyond */
+    uint32_t cpu_seconds;  /* SIGKILL beyond */
+    /* Files that it may hold open beside its descriptors; the loader needs one, for a moment. A
+     * program that keeps this many open cannot open another, not even a library. */
+    uint32_t open_files;
+};
+
+/* The rules for one program, compiled once. Safe from any thread. */
+struct spawner;
+
+/* path must outlive the spawner. Where the program is missing or the kernel cannot confine it,
+ * returns NULL with ERROR_UNSUPPORTED. */
+struct spawner *spawner_create(const char *path, const struct spawn_limits *limits,
+                               struct error *err);
+
+/* Accepts NULL. */
+void spawner_destroy(struct spawner *spawner);
+
+/* Returns a pidfd, which the caller must wait for and close, or -1. No copy of the caller's
+ * memory is made. */
+int spawner_start(const struct spawner *spawner, const char *const argv[],
+                  const int descriptors[SPAWN_DESCRIPTORS], struct error *err);

@@ -1,0 +1,130 @@
+#include "daemon/sandbox/tool.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/sandbox/tool_process.h"
+
+/* A process dies with the thread that started it. So those that wait come from the keeper, which
+ * lives as long as the tool; a caller that finds none starts one for that call alone. */
+struct tool {
+    struct tool_spec spec;
+    struct spawner *spawner;
+    pthread_t keeper;
+    bool has_keeper;
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t changed;
+    bool refill, stopping;
+    size_t waiting_count;
+    struct tool_process waiting[]; /* oldest first */
+};
+
+static void *keep_filled(void *argument)
+{
+    struct tool *const tool = argument;
+
+    /* This policy, which the processes inherit, never preempts a job that is being handed on. */
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
+    pthread_mutex_lock(&tool->lock);
+    while (!tool->stopping) {
+        struct tool_process process;
+        struct error ignored; /* the next run meets it again, and reports it */
+
+        if (!tool->refill || tool->waiting_count == tool->spec.ahead) {
+            pthread_cond_wait(&tool->changed, &tool->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&tool->lock);
+        const bool started = tool_process_start(tool->spawner, tool->spec.argv, &process, &ignored);
+        pthread_mutex_lock(&tool->lock);
+        if (started)
+            tool->waiting[tool->waiting_count++] = process;
+        else
+            tool->refill = false;
+    }
+    pthread_mutex_unlock(&tool->lock);
+    return NULL;
+}
+
+static void tell_keeper(struct tool *tool, bool *flag)
+{
+    pthread_mutex_lock(&tool->lock);
+    *flag = true;
+    pthread_mutex_unlock(&tool->lock);
+    pthread_cond_signal(&tool->changed);
+}
+
+struct tool *tool_create(const struct tool_spec *spec, struct error *err)
+{
+    struct tool *const tool = malloc(sizeof *tool + spec->ahead * sizeof *tool->waiting);
+    if (!tool) {
+        error_out_of_memory(err);
+        return NULL;
+    }
+    *tool = (struct tool){.spec = *spec,
+                          .spawner = spawner_create(spec->argv[0], &spec->limits, err),
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .changed = PTHREAD_COND_INITIALIZER,
+                          .refill = true};
+    if (tool->spawner && !spec->ahead)
+        return tool;
+    if (tool->spawner) {
+        errno = pthread_create(&tool->keeper, NULL, keep_filled, tool);
+        tool->has_keeper = !errno;
+        if (tool->has_keeper)
+            return tool;
+        error_system(err, "start a thread");
+    }
+    tool_destroy(tool);
+    return NULL;
+}
+
+void tool_destroy(struct tool *tool)
+{
+    if (!tool)
+        return;
+    if (tool->has_keeper) {
+        tell_keeper(tool, &tool->stopping);
+        pthread_join(tool->keeper, NULL);
+    }
+    for (size_t i = 0; i < tool->waiting_count; i++)
+        tool_process_discard(&tool->waiting[i]);
+    spawner_destroy(tool->spawner);
+    free(tool);
+}
+
+static bool take_waiting(struct tool *tool, struct tool_process *out)
+{
+    bool found = false;
+
+    pthread_mutex_lock(&tool->lock);
+    while (!found && tool->waiting_count) {
+        *out = tool->waiting[0];
+        memmove(tool->waiting, tool->waiting + 1, --tool->waiting_count * sizeof *tool->waiting);
+        found = !tool_process_has_ended(out);
+        if (!found)
+            tool_process_discard(out);
+    }
+    pthread_mutex_unlock(&tool->lock);
+    return found;
+}
+
+bool tool_run(struct tool *tool, const void *input, size_t size, struct tool_result *out,
+              struct error *err)
+{
+    struct tool_process process;
+
+    if (!take_waiting(tool, &process) &&
+        !tool_process_start(tool->spawner, tool->spec.argv, &process, err))
+        return false;
+    const bool ok = tool_process_run(&process, input, size, tool->spec.wall_ms, out, err);
+
+    tool_process_discard(&process);
+    /* Only now, so that the replacement starts while this job is being measured. */
+    tell_keeper(tool, &tool->refill);
+    return ok;
+}
