@@ -9,7 +9,7 @@
 #include "client/work.h"
 #include "proto/macros.h"
 
-enum { NUMBER_SIZE = 32, BRIEF_LISTING = 20, WIDEST_KEY = 60, ID_WIDTH = 34 };
+enum { NUMBER_SIZE = 32, BRIEF_LISTING = 20, WIDEST_KEY = 60, ID_WIDTH = 34, BEGINNING_SIZE = 128 };
 
 const struct option_spec job_view_options[] = {
     {"verbose", .help = "also show the method, the starting state and the whole listing"},
@@ -233,6 +233,19 @@ enum status job_view_show_batch(const struct arguments *arguments, const struct 
     return job_view_batch_status(api_reply(api));
 }
 
+/* A job without a name of its own is called by its hash, which tells a reader nothing. */
+static void begin_listing(const json_t *job, char text[BEGINNING_SIZE])
+{
+    const json_t *const instructions =
+        json_object_get(json_object_get(json_object_get(job, "result"), "code"), "instructions");
+    const size_t count = json_array_size(instructions);
+
+    *text = '\0';
+    if (count && !*member_text(json_object_get(job, "job"), "name"))
+        snprintf(text, BEGINNING_SIZE, "  %s%s",
+                 member_text(json_array_get(instructions, 0), "text"), count > 1 ? "; ..." : "");
+}
+
 void job_view_row(const json_t *job, bool first)
 {
     const json_t *const result = json_object_get(job, "result");
@@ -240,7 +253,9 @@ void job_view_row(const json_t *job, bool first)
     const json_t *const cycles = json_array_get(json_object_get(result, "measurements"), 0);
     const char *state = member_text(job, "state");
     const char *why = member_text(error, "detail");
+    char beginning[BEGINNING_SIZE];
 
+    begin_listing(job, beginning);
     if (member_is(job, "state", "done")) {
         state = is_stable(result) ? "stable" : "UNSTABLE";
         why = member_text(result, "unstable");
@@ -249,7 +264,7 @@ void job_view_row(const json_t *job, bool first)
     }
     if (first)
         printf("%-*s  %10s  %-19s  %s\n", ID_WIDTH, "ID", "CYCLES", "STATE", "NAME");
-    terminal_line("%-*s  %10s  %-19s  %s%s%s%s", ID_WIDTH, member_text(job, "id"),
-                  number_at(cycles, "per_snippet").text, state, member_text(job, "name"),
+    terminal_line("%-*s  %10s  %-19s  %s%s%s%s%s", ID_WIDTH, member_text(job, "id"),
+                  number_at(cycles, "per_snippet").text, state, member_text(job, "name"), beginning,
                   *why ? "  (" : "", why, *why ? ")" : "");
 }

@@ -96,10 +96,11 @@ START_TEST(results_come_in_pages)
     ck_assert_contains(client_expect(&server, 1, NULL, ARGS("get", id))->out, "1010 failed");
 }
 
-/* Returns once the client has printed the first result, while the second job never ends. */
+/* Returns once the client has printed the first job, which is empty and so needs no core, while
+ * the second never ends. */
 static pid_t start_endless_batch(void)
 {
-    const struct client_setup setup = {.input = "90\nebfe\n"};
+    const struct client_setup setup = {.input = ",1\nebfe\n"};
     const pid_t client =
         client_start(&server, &setup, ARGS("batch", "-", "--json", "--timeout-ms", "600000"));
 
@@ -121,7 +122,7 @@ START_TEST(an_interrupt_cancels_the_batch)
     const json_t *const batch =
         http_get(server.http, "/v1/batches/%s?wait=30", json_text_at(output->lines, "0.batch"))
             ->json;
-    ck_assert_int_eq(json_number_at(batch, "done"), 1);
+    ck_assert_int_eq(json_number_at(batch, "failed"), 1);
     ck_assert_int_eq(json_number_at(batch, "cancelled"), 1);
 }
 

@@ -52,6 +52,7 @@ START_TEST(the_table_shows_what_the_api_holds)
     ck_assert_int_eq(stable, !strstr(text, "UNSTABLE"));
     text = TEXT_OF(0, "results");
     ck_assert_contains(text, cycles);
+    ck_assert_contains(text, "imul rax, rax");
 }
 
 static const struct {
@@ -187,15 +188,14 @@ START_TEST(an_interrupt_cancels_the_job)
 {
     const pid_t client =
         client_start(&server, NULL, ARGS("run", "1: jmp 1b", "--timeout-ms", "600000"));
-    char id[ID_SIZE];
-    const json_t *running;
 
-    while (!(running = json_at(http_get(server.http, "/v1/jobs?state=running")->json, "items.0")))
+    while (json_number_at(http_get(server.http, "/v1/host")->json, "queue.running") == 0)
         usleep(2000);
-    copy_id(running, id);
     kill(client, SIGINT);
     ck_assert_int_eq(client_finish(&server, client)->status, 130);
-    ck_assert_str_eq(json_text_at(JSON_OF(1, "get", id, "--wait", "30"), "state"), "cancelled");
+    while (!json_at(http_get(server.http, "/v1/results")->json, "items.0"))
+        usleep(2000);
+    ck_assert_str_eq(json_text_at(JSON_OF(0, "results"), "items.0.state"), "cancelled");
 }
 
 START_TEST(results_filters)
