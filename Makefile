@@ -4,7 +4,11 @@ MAKEFLAGS += -j$(shell nproc) --no-print-directory
 
 PACKAGES := build-essential binutils pkg-config curl sqlite3 check clang-format clang-tidy \
 	shellcheck libmicrohttpd-dev libjansson-dev libpfm4-dev libzydis-dev libsqlite3-dev \
-	libseccomp-dev libelf-dev libcurl4-openssl-dev libsodium-dev libinih-dev libhwloc-dev python3-jsonschema
+	libseccomp-dev libcurl4-openssl-dev libsodium-dev libinih-dev libhwloc-dev libelf-dev \
+	python3-jsonschema
+
+# The yardsticks of `make bench`.
+BENCH_PACKAGES := llvm-19
 
 CFLAGS ?= -O2 -g
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -DSNIPBENCH_VERSION='"$(VERSION)"' \
@@ -14,7 +18,7 @@ STRICT := $(WARNINGS) -Wconversion -Wmissing-prototypes -Wformat=2 -Wvla
 HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2
 
 PROTO_LIBS := -ljansson -lsodium -lm
-DAEMON_LIBS := -lmicrohttpd -lsqlite3 -lZydis -lpfm -lseccomp -lelf -lhwloc -linih $(PROTO_LIBS) -pthread
+DAEMON_LIBS := -lelf -lmicrohttpd -lsqlite3 -lZydis -lpfm -lseccomp -lhwloc -linih $(PROTO_LIBS) -pthread
 CLIENT_LIBS := -lcurl $(PROTO_LIBS)
 TEST_LIBS = $(shell pkg-config --libs check) -lcurl $(DAEMON_LIBS)
 
@@ -28,19 +32,20 @@ CLIENT := $(call sources,client)
 TESTS := $(call programs,tests/unit tests/api)
 BENCHES := $(call programs,tests/bench)
 
-.PHONY: all setup demo run test test-sanitized bench lint format clean
+.PHONY: all setup setup-bench demo run test test-sanitized bench lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/snipbenchd $(BUILD)/snipbench
 
 # `make setup test` must install before it compiles.
-ifneq ($(filter setup,$(MAKECMDGOALS)),)
+ifneq ($(filter setup setup-bench,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
 endif
 
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-setup:
+setup-bench: PACKAGES += $(BENCH_PACKAGES)
+setup setup-bench:
 	$(SUDO) apt-get update -qq
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
 		$(PACKAGES)

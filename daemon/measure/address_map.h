@@ -50,7 +50,7 @@ static inline enum page_fill address_fill(uint64_t address, enum page_fill elsew
 
 /* Neighbouring slots point this far apart in the pool. An odd number of lines makes all of a page's
  * pointers differ. */
-#define POOL_STEP (197ULL * LINE_BYTES)
+#define POOL_STEP ((uint64_t)197 * LINE_BYTES)
 
 /* The value of the aligned 8-byte slot at address, in a page of FILL_POINTERS. */
 static inline uint64_t address_slot_pointer(uint64_t address)

@@ -56,7 +56,7 @@ static struct value sum(const struct machine *machine, struct value a, struct va
     const bool b_leads =
         a.base == NO_SOURCE || (source_bit(b.base) & pointers && !(source_bit(a.base) & pointers));
 
-    return (struct value){a.number + b.number, a.known && b.known, b_leads ? b.base : a.base,
+    return (struct value){a.number + b.number, a.known && b.known, (b_leads ? b : a).base,
                           b_leads ? b.terms | sources_of(a) : a.terms | sources_of(b)};
 }
 

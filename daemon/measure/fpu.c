@@ -148,7 +148,7 @@ static void put_x87(struct builder *builder)
         return;
     put(builder, COMPONENT_X87, STATUS_WORD_OFFSET, &status_word, sizeof status_word);
     put(builder, COMPONENT_X87, TAGS_OFFSET, &tags, sizeof tags);
-    for (uint8_t i = 0; i < depth; i++) {
+    for (uint8_t i = 0; i < (uint8_t)depth; i++) {
         struct register_value value = {
             mmx ? REGISTER_MMX : REGISTER_X87, i, mmx ? 8 : X87_BYTES, {0}};
         fpu_write_ones(value.bytes, value.size, mmx ? sizeof(float) : X87_BYTES);
@@ -250,7 +250,8 @@ bool fpu_choose(const struct snippet *snippet, const struct facts *facts, struct
     memcpy(out->image + CONTROL_WORD_OFFSET, &control_word, sizeof control_word);
     put_x87(&builder);
     put_mxcsr(&builder);
-    for (uint8_t i = 0; i < (has(COMPONENT_ZMM_16_31) ? VECTOR_COUNT : 16); i++)
+    vectors &= has(COMPONENT_ZMM_16_31) ? UINT32_MAX : UINT16_MAX;
+    for (uint8_t i = 0; i < VECTOR_COUNT; i++)
         if (vectors >> i & 1)
             put_vector(&builder, i);
     if (has(COMPONENT_MASKS) && (facts->uses_masks || count_given(snippet, REGISTER_MASK)))
