@@ -1,0 +1,193 @@
+/* What was acknowledged ends exactly once, whatever happens to the daemon or its disk. */
+#include <signal.h>
+#include <sqlite3.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "tests/support/api.h"
+#include "tests/support/suite.h"
+
+static struct daemon server;
+
+static void launch(void)
+{
+    daemon_launch(&server, ARGS("--cpus", api_one_cpu()));
+}
+
+static void start(void)
+{
+    daemon_prepare(&server);
+    launch();
+}
+
+static void stop(void)
+{
+    if (server.pid)
+        daemon_signal(&server, SIGTERM);
+    daemon_discard(&server);
+}
+
+static void edit_database(const char *sql)
+{
+    sqlite3 *db = NULL;
+
+    ck_assert_int_eq(sqlite3_open(server.database, &db), SQLITE_OK);
+    ck_assert_msg(sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK, "%s", sqlite3_errmsg(db));
+    sqlite3_close(db);
+}
+
+static void expect_refusal(struct daemon *daemon, const char *fragment)
+{
+    ck_assert_int_eq(daemon_run_to_exit(daemon, ARGS("--db", server.database)), 1);
+    char *const log = daemon_log(daemon);
+    ck_assert_msg(strstr(log, fragment), "%s", log);
+    free(log);
+}
+
+START_TEST(queued_and_running_jobs_survive_a_stop)
+{
+    json_t *const before = http_run_job(server.http, "{\"hex\": \"90\"}");
+    const struct id running = api_occupy_worker(server.http);
+    const struct id queued = api_submit(server.http, "/v1/jobs", "{\"hex\": \"480fafc0\"}");
+
+    daemon_signal(&server, _i ? SIGKILL : SIGTERM);
+    launch();
+    ck_assert(
+        json_equal(before, http_get(server.http, "/v1/jobs/%s", json_text_at(before, "id"))->json));
+    api_await_state(server.http, running.text, "running");
+    http_delete(server.http, "/v1/jobs/%s", running.text);
+    api_await_state(server.http, queued.text, "done");
+    json_decref(before);
+}
+END_TEST
+
+START_TEST(kills_under_load_lose_and_repeat_nothing)
+{
+    enum { ROUNDS = 8, BATCH_JOBS = 100 };
+    char *const body = api_batch_of("{\"hex\": \"4801d8\", \"samples\": 3}", BATCH_JOBS);
+    struct id batches[ROUNDS], jobs[ROUNDS];
+    unsigned seed = 1;
+
+    for (int i = 0; i < ROUNDS; i++) {
+        batches[i] = api_submit(server.http, "/v1/batches", body);
+        usleep((unsigned)rand_r(&seed) % 40000);
+        jobs[i] = api_submit(server.http, "/v1/jobs", "{\"hex\": \"90\"}");
+        daemon_signal(&server, SIGKILL);
+        launch();
+    }
+    for (int i = 0; i < ROUNDS; i++) {
+        api_await_state(server.http, jobs[i].text, "done");
+        ck_assert_double_eq(
+            json_number_at(http_get(server.http, "/v1/batches/%s?wait=50", batches[i].text)->json,
+                           "done"),
+            BATCH_JOBS);
+    }
+    ck_assert_int_eq(api_query_integer(&server, "SELECT count(*) FROM jobs"),
+                     ROUNDS * (BATCH_JOBS + 1LL));
+    ck_assert_int_eq(api_query_integer(&server, "SELECT count(*) FROM queue"), 0);
+    ck_assert(
+        api_query_integer(&server, "SELECT integrity_check = 'ok' FROM pragma_integrity_check"));
+    free(body);
+}
+END_TEST
+
+START_TEST(a_restart_drops_half_a_batch_and_fails_jobs_that_cannot_run)
+{
+    daemon_signal(&server, SIGTERM);
+    edit_database("INSERT INTO batches (id, submitted) VALUES (printf('%028d', 1), 1);"
+                  "INSERT INTO queue (submission, position, submitted, cpu, request) VALUES"
+                  " (printf('%028d', 1), 0, 1, -1, '{\"hex\": \"90\"}'),"
+                  " (printf('%028d', 2), -1, 1, 8000, '{\"hex\": \"90\", \"cpu\": 8000}'),"
+                  " (printf('%028d', 3), -1, 1, -1, '{\"hex\": \"90\", \"retired\": 1}')");
+    launch();
+    api_expect_problem(http_get(server.http, "/v1/batches/%028d", 1), 404, "no batch");
+    for (int id = 2; id <= 3; id++)
+        ck_assert_str_eq(
+            json_text_at(http_get(server.http, "/v1/jobs/%028d?wait=50", id)->json, "error.code"),
+            "unsupported");
+    ck_assert_int_eq(api_query_integer(&server, "SELECT count(*) FROM queue"), 0);
+}
+END_TEST
+
+static void limit_file_size(rlim_t bytes)
+{
+    struct rlimit limit;
+
+    ck_assert_int_eq(prlimit(server.pid, RLIMIT_FSIZE, NULL, &limit), 0);
+    limit.rlim_cur = bytes < limit.rlim_max ? bytes : limit.rlim_max;
+    ck_assert_int_eq(prlimit(server.pid, RLIMIT_FSIZE, &limit, NULL), 0);
+}
+
+START_TEST(failing_writes_are_503_and_service_resumes)
+{
+    const struct id accepted =
+        api_submit(server.http, "/v1/jobs", "{\"hex\": \"ebfe\", \"timeout_ms\": 300}");
+
+    limit_file_size(4096);
+    api_expect_problem(http_post(server.http, "/v1/jobs", "{\"hex\": \"90\"}"), 503, "database");
+    api_expect_problem(http_post(server.http, "/v1/batches", "{\"jobs\": [{\"hex\": \"90\"}]}"),
+                       503, "database");
+    http_get(server.http, "/v1/jobs/%s?wait=0.5", accepted.text);
+    limit_file_size(RLIM_INFINITY);
+    api_await_state(server.http, accepted.text, "failed");
+    ck_assert_int_eq(http_post(server.http, "/v1/jobs?wait=50", "{\"hex\": \"90\"}")->status, 200);
+    ck_assert_int_eq(api_query_integer(&server, "SELECT count(*) FROM jobs"), 2);
+}
+END_TEST
+
+START_TEST(a_stop_answers_clients_that_wait)
+{
+    char command[512], status[8] = "";
+
+    snprintf(command, sizeof command,
+             "curl -s --noproxy '*' -o %s/reply -w '%%{http_code}' '%s/v1/jobs?wait=50' -d '%s'",
+             server.directory, server.url, ENDLESS_JOB);
+    FILE *const client = popen(command, "re");
+    while (!api_query_integer(&server, "SELECT count(*) FROM queue"))
+        usleep(2000);
+    daemon_signal(&server, SIGTERM);
+    ck_assert_ptr_nonnull(fgets(status, sizeof status, client));
+    ck_assert_str_eq(status, "202");
+    ck_assert_int_eq(pclose(client), 0);
+}
+END_TEST
+
+START_TEST(a_busy_newer_or_foreign_database_is_refused)
+{
+    struct daemon rival;
+    char path[DAEMON_PATH_SIZE];
+
+    daemon_prepare(&rival);
+    expect_refusal(&rival, "another snipbenchd");
+    daemon_discard(&rival);
+    ck_assert_int_eq(http_post(server.http, "/v1/jobs?wait=50", "{\"hex\": \"90\"}")->status, 200);
+    daemon_signal(&server, SIGTERM);
+
+    edit_database("PRAGMA user_version = 999");
+    expect_refusal(&server, "newer snipbenchd");
+    daemon_write_file(&server, "snipbench.db", "", path);
+    edit_database("CREATE TABLE recipes (name)");
+    expect_refusal(&server, "another program");
+    ck_assert(
+        api_query_integer(&server, "SELECT journal_mode = 'delete' FROM pragma_journal_mode"));
+    daemon_write_file(&server, "snipbench.db", "Some notes that are no database at all.\n", path);
+    expect_refusal(&server, "not a database");
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    TCase *tests = NULL;
+    Suite *const suite = suite_with_case("durability", &tests);
+
+    tcase_add_checked_fixture(tests, start, stop);
+    tcase_add_loop_test(tests, queued_and_running_jobs_survive_a_stop, 0, 2);
+    tcase_add_test(tests, kills_under_load_lose_and_repeat_nothing);
+    tcase_add_test(tests, a_restart_drops_half_a_batch_and_fails_jobs_that_cannot_run);
+    tcase_add_test(tests, failing_writes_are_503_and_service_resumes);
+    tcase_add_test(tests, a_stop_answers_clients_that_wait);
+    tcase_add_test(tests, a_busy_newer_or_foreign_database_is_refused);
+    return suite;
+}
