@@ -1,13 +1,14 @@
 /* A job as the user stated it, checked and typed. */
 #pragma once
 
+#include "proto/argument.h"
 #include "proto/error.h"
 #include "proto/hex.h"
 #include "proto/limits.h"
 #include "proto/memory.h"
 #include "proto/registers.h"
 
-enum job_source { SOURCE_ASM, SOURCE_HEX };
+enum job_source { SOURCE_ASM, SOURCE_HEX, SOURCE_OBJECT };
 enum job_syntax { SYNTAX_DETECT, SYNTAX_INTEL, SYNTAX_ATT };
 enum job_mode {
     MODE_CYCLES,
@@ -45,8 +46,13 @@ struct job {
     enum job_source source;
     const char *text; /* of asm or hex */
     enum job_syntax syntax;
-    struct bytes code; /* SOURCE_HEX; empty if text is empty or malformed */
-    const char *init;  /* NULL if not given */
+    struct bytes code;   /* SOURCE_HEX; empty if text is empty or malformed */
+    const char *init;    /* NULL if not given */
+    struct bytes object; /* SOURCE_OBJECT */
+    const char *symbol;  /* NULL if not given */
+    /* SOURCE_OBJECT has at least one: "args", or each list of "arg_sets" in mode count. */
+    struct argument_list *arg_sets;
+    size_t arg_set_count;
     enum job_mode mode;
     struct register_set registers;
     bool has_memory; /* "memory" was given, even as an empty list */

@@ -56,6 +56,14 @@ struct general_state {
     uint64_t flags;
 };
 
+/* What a snippet that ran once left in the registers. */
+struct final_state {
+    struct general_state general;
+    uint8_t xmm0[16];
+    uint8_t st0[10];
+    uint8_t x87_tags; /* a bit for each register in use */
+};
+
 /* One choice of starting values. The child takes the first with which the snippet runs well. */
 struct plan_start {
     struct general_state state;

@@ -1,0 +1,26 @@
+/* Runs a snippet once, untimed, and reads back what it left. */
+#pragma once
+
+#include "daemon/measure/measure.h"
+#include "daemon/measure/plan.h"
+
+struct once_request {
+    const struct snippet *snippet;
+    const struct address_range *ranges; /* to read back; each within one of its mappings */
+    size_t range_count;
+};
+
+/* All of it is the snippet's to choose. */
+struct once_outcome {
+    struct final_state state;
+    struct bytes memory; /* the ranges, one after another */
+    json_t *start;       /* as in a result */
+};
+
+/* Starts the snippet as measure_snippet would: with its init, pages on demand, and the first
+ * starting values with which it does not fault; its mappings are fresh for each try. A fault is
+ * the job's error. The caller frees out, also on failure. */
+bool once_run(struct station *station, const struct once_request *request,
+              const struct run_control *control, struct once_outcome *out, struct error *err);
+
+void once_free(struct once_outcome *outcome);
