@@ -30,8 +30,9 @@ enum page_fill { FILL_POINTERS, FILL_FLOATS, FILL_ZEROES, FILL_COUNT };
 /* Unless the job says otherwise, the code lies where no ordinary pointer leads. */
 #define DEFAULT_CODE_ADDRESS (SANDBOX_IMAGE_ADDRESS + (128 << 20))
 
-/* RIP-relative operands are resolved as if the snippet stood here. */
-#define CODE_HOME_ADDRESS (SANDBOX_IMAGE_ADDRESS - (512 << 20))
+/* RIP-relative operands are resolved as if the snippet stood here. It is above the harness, so
+ * that a table with a large index does not lead into it. */
+#define CODE_HOME_ADDRESS (SANDBOX_END_ADDRESS + (512 << 20))
 #define CODE_HOME_REACH (256 << 20)
 
 static inline bool address_within(uint64_t address, uint64_t start, uint64_t size)

@@ -138,8 +138,7 @@ static void explain_illegal(const struct scene *scene, struct error *err)
 {
     const struct instruction *const instruction = &scene->instruction;
     const ZydisDecodedInstruction *const info = &instruction->info;
-    const char *const missing =
-        instruction->valid ? isa_missing_extension(info->meta.isa_set) : NULL;
+    const char *const missing = instruction->valid ? isa_missing_for_instruction(info) : NULL;
 
     if (missing)
         error_set(err, ERROR_ILLEGAL_INSTRUCTION, "needs %s, which this CPU lacks", missing);

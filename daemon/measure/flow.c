@@ -458,6 +458,8 @@ void flow_run(const struct flow_program *program, const struct flow_input *input
         machine.next_access = 0;
         for (uint32_t i = program->init_count; i < program->count; i++)
             run_step(&machine, &program->steps[i]);
+        for (int source = 0; source < GENERAL_COUNT && !machine.repeating; source++)
+            out->kept |= machine.registers[source].base == source ? source_bit(source) : 0;
     }
 }
 

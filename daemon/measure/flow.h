@@ -48,6 +48,7 @@ struct flow {
     source_set pointers, sole_pointers; /* the latter make an address with nothing added */
     source_set offsets;                 /* added to a pointer, or counting a string operation */
     source_set divisors, dividends, dividend_highs;
+    source_set kept; /* registers that, after a repetition, still point where they did, or near */
     source_set shifted;
     uint8_t shifts[MAX_SOURCES]; /* bytes to add, so that an aligned access is aligned */
 

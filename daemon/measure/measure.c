@@ -6,6 +6,7 @@
 #include <time.h>
 #include <x86intrin.h>
 
+#include "daemon/measure/reload.h"
 #include "daemon/measure/trial.h"
 
 /* A busy sibling thread takes up to half of the core's width. */
@@ -97,6 +98,30 @@ static bool run_trials(struct trial *trial, struct result *out, float *probe, st
     return ok;
 }
 
+/* For a snippet that may have faulted only because it was repeated. Its own error stands if this
+ * fails too. */
+static bool run_reloaded(const struct trial *failed, struct result *out, float *probe,
+                         struct error *err)
+{
+    struct trial trial = *failed;
+    struct analysis analysis;
+    struct snippet snippet;
+    struct error second = {0};
+
+    if (err->code != ERROR_MEMORY_FAULT || !reload_extend(failed->analysis, &snippet))
+        return false;
+    result_free(out);
+    trial.analysis = &analysis;
+    const bool ok = planner_analyse(&snippet, &trial.setting.model, &analysis, &second) &&
+                    run_trials(&trial, out, probe, &second) &&
+                    reload_qualify(failed->analysis, out);
+    if (second.code == ERROR_CANCELLED)
+        *err = second;
+    planner_free_analysis(&analysis);
+    free(snippet.code.data);
+    return ok;
+}
+
 static bool measure_once(const struct station *station, const struct snippet *snippet,
                          const struct counter_request *counters, const struct run_control *control,
                          struct result *out, float *probe, struct error *err)
@@ -113,7 +138,7 @@ static bool measure_once(const struct station *station, const struct snippet *sn
 
     bool ok = planner_analyse(snippet, &station->model, &analysis, err) &&
               tally_create(station->events, counters, &tally, err) &&
-              run_trials(&trial, out, probe, err);
+              (run_trials(&trial, out, probe, err) || run_reloaded(&trial, out, probe, err));
     if (!ok)
         result_free(out);
     out->cpu = station->cpu;

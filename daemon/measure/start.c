@@ -196,6 +196,8 @@ static void make_start(const struct chooser *chooser, enum strategy strategy, st
 
     choose_values(chooser, strategy, &input);
     flow_run(chooser->program, &input, &flow);
+    start->lost_pointers = (chooser->roles.pointers | chooser->roles.offsets) & ~flow.kept &
+                           ~chooser->given & (source_bit(GENERAL_COUNT) - 1);
     start->walk_pages = walk_page_budget(&flow, chooser->l1d_ways - WAYS_FOR_THE_REST);
     memcpy(start->state.registers, input.values, sizeof start->state.registers);
     start->state.flags = DEFAULT_FLAGS;

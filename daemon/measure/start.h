@@ -18,6 +18,7 @@ struct start {
     struct general_state state;
     enum page_fill fill; /* outside the zones */
     uint32_t walk_pages;
+    source_set lost_pointers; /* registers of ours that make an address, and are then overwritten */
     uint32_t slot_count;
     struct slot slots[MAX_SLOTS]; /* no two overlap */
 };

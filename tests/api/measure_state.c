@@ -186,6 +186,19 @@ START_TEST(blocks_of_real_programs_find_their_starting_values)
 }
 END_TEST
 
+START_TEST(a_block_that_overwrites_its_pointer_gets_a_bound)
+{
+    const json_t *job = measuring_run("{'asm': 'imul edx, [r9]\\nxor r9d, r9d'}");
+
+    ck_assert_between(measuring_cycles(job), 2.5, 4);
+    ck_assert(json_is_false(json_at(job, "result.stable")));
+    ck_assert(strstr(json_text_at(job, "result.unstable"), "sets r9 again"));
+    ck_assert_uint_eq(json_array_size(json_at(job, "result.code.instructions")), 2);
+    measuring_failed("memory_fault", "in repetition 2",
+                     "{'asm': 'imul edx, [r9]\\nxor r9d, r9d', 'registers': {'r9': 65536}}");
+}
+END_TEST
+
 START_TEST(the_jobs_own_values_are_never_replaced)
 {
     measuring_failed("arithmetic_fault", "div", "{'asm': 'div rcx', 'registers': {'rcx': 0}}");
@@ -349,6 +362,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, work_that_changes_as_it_repeats_is_not_stable);
     tcase_add_test(tests, every_pass_starts_from_the_same_registers_and_memory);
     tcase_add_test(tests, blocks_of_real_programs_find_their_starting_values);
+    tcase_add_test(tests, a_block_that_overwrites_its_pointer_gets_a_bound);
     tcase_add_test(tests, the_jobs_own_values_are_never_replaced);
     tcase_add_test(tests, a_result_can_be_replayed_from_its_start);
     tcase_add_test(tests, every_copy_reaches_one_rip_relative_address);
