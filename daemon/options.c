@@ -60,7 +60,7 @@ static bool set(struct options *options, enum setting setting, const char *value
 
     if (!*value)
         return error_set(err, ERROR_INVALID, "%s: the value is empty", long_options[setting].name);
-    if (texts[setting])
+    if (setting != MAX_QUEUED)
         return set_text(texts[setting], value, err);
 
     const long number = strtol(value, &end, 10);

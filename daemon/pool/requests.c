@@ -245,6 +245,7 @@ bool pool_cancel(struct pool *pool, const struct job_ref *ref, struct error *err
              task_end(pool, task, &pool->workers[0], &no_result, &cancelled, err);
         if (!ok)
             task_give_back(pool, &task->ref, err);
+        ok = ok || err->code == ERROR_NOT_FOUND;
         task_free_job(task->job);
         task->job = NULL;
     }
