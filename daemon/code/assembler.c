@@ -1,6 +1,7 @@
 #include "daemon/code/assembler.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -81,6 +82,18 @@ static bool too_much_code(struct error *err)
                      LIMIT_CODE_BYTES >> 20);
 }
 
+/* as finds a missing numeric label only at the end of its input, and names no line. */
+static const struct text_piece *find_forward_reference(const struct run *run, const char *message)
+{
+    static const char start[] = "local label `\"";
+    char reference[32];
+
+    if (strncmp(message, start, strlen(start)) != 0)
+        return NULL;
+    snprintf(reference, sizeof reference, "%luf", strtoul(message + strlen(start), NULL, 10));
+    return text_find_token(run->text, reference);
+}
+
 /* Reports the first "{standard input}:LINE: Error: TEXT". False if there is none. */
 static bool report_first_message(const struct run *run, char *messages, struct error *err)
 {
@@ -96,7 +109,11 @@ static bool report_first_message(const struct run *run, char *messages, struct e
             for (char *at = found; *at; at++)
                 *at = iscntrl((unsigned char)*at) ? ' ' : *at;
             text_error(err, 0, "%.300s", found + strlen(*kind));
-            blame(dialect_statement_at(run->text, number ? number : UINT32_MAX), err);
+            const struct text_piece *const reference = find_forward_reference(run, err->message);
+
+            blame(reference ? reference
+                            : dialect_statement_at(run->text, number ? number : UINT32_MAX),
+                  err);
             return true;
         }
     }

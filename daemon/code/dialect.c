@@ -62,6 +62,7 @@ static bool check_directive(const char *first, uint32_t line, struct error *err)
 {
     static const char *const other_modes[] = {".code16", ".code16gcc", ".code32", NULL};
     static const char *const renumbering[] = {".line", ".linefile", ".appline", ".appfile", NULL};
+    static const char *const discarding[] = {".struct", ".offset", NULL};
     static const char *const reading[] = {".include", ".incbin", NULL};
     const int length = (int)text_token_length(first);
 
@@ -70,6 +71,9 @@ static bool check_directive(const char *first, uint32_t line, struct error *err)
     if (is_one_of(first, renumbering))
         return text_error(err, line, "%.*s would put errors on the wrong line; remove it", length,
                           first);
+    if (is_one_of(first, discarding))
+        return text_error(err, line, "%.*s discards the code after it; name offsets with .set",
+                          length, first);
     /* Only for the message: it is the sandbox that keeps files away. */
     if (is_one_of(first, reading))
         return text_error(
@@ -78,18 +82,24 @@ static bool check_directive(const char *first, uint32_t line, struct error *err)
     return true;
 }
 
-/* To as, "dword [rbx]" is [rbx + 4]. */
-static void write_intel(const char *statement, FILE *out)
+/* To as, a size without "ptr" is a number: "dword [rbx]" is [rbx + 4], and "byte +1" is 2. */
+static bool write_intel(const struct text_piece *statement, FILE *out, struct error *err)
 {
     static const char *const sizes[] = {"byte",  "word",  "dword",   "fword",   "qword",   "mmword",
                                         "tbyte", "oword", "xmmword", "ymmword", "zmmword", NULL};
 
-    for (const char *at = statement, *next; *at; at = next) {
+    for (const char *at = statement->text, *next; *at; at = next) {
         next = text_next_token(at);
         fwrite(at, 1, (size_t)(next - at), out);
         if (*next == '[' && is_one_of(at, sizes))
             fputs(" ptr ", out);
+        else if ((*next == '+' || *next == '-') && is_one_of(at, sizes))
+            return text_error(err, statement->line,
+                              "GNU as would add \"%.*s\" as a number; remove it before an "
+                              "immediate, or follow it with \"ptr\"",
+                              (int)text_token_length(at), at);
     }
+    return true;
 }
 
 struct mode {
@@ -114,10 +124,10 @@ static bool write_statement(const struct text_piece *statement, bool last, struc
                           ".end would drop the code after it; remove one or the other");
     if (text_token_is(first, ".end"))
         fwrite(statement->text, 1, (size_t)(first - statement->text), out);
-    else if (mode->intel)
-        write_intel(statement->text, out);
-    else
+    else if (!mode->intel)
         fputs(statement->text, out);
+    else if (!write_intel(statement, out, err))
+        return false;
 
     if (text_token_is(first, ".att_syntax"))
         *mode = (struct mode){.prefixes = true};
