@@ -84,10 +84,14 @@ const struct text_piece *text_find_token(const struct text *text, const char *wo
 {
     const size_t length = strlen(word);
 
-    for (size_t i = 0; i < text->statements.count; i++)
-        for (const char *at = text->statements.items[i].text; *at; at = text_next_token(at))
-            if (!strncmp(at, word, length) && !is_word_character(at[length]))
-                return &text->statements.items[i];
+    for (size_t i = 0; i < text->statements.count; i++) {
+        const struct text_piece *const statement = &text->statements.items[i];
+
+        for (const char *at = statement->text; *at; at = text_next_token(at))
+            if (!strncmp(at, word, length) && !is_word_character(at[length]) &&
+                (at == statement->text || at[-1] != '%'))
+                return statement;
+    }
     return NULL;
 }
 

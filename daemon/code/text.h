@@ -35,7 +35,7 @@ bool text_token_is(const char *text, const char *word);
 /* What follows the token at the start of text, and the blanks after it. */
 const char *text_next_token(const char *text);
 
-/* The first statement with this token, or NULL. */
+/* The first statement with this token, other than as a %register; or NULL. */
 const struct text_piece *text_find_token(const struct text *text, const char *word);
 
 /* Fills err with ERROR_ASSEMBLY at line. Always returns false. */

@@ -37,6 +37,13 @@ static bool reply_job(struct request *request, const struct job_ref *ref,
     return true;
 }
 
+/* Without its line breaks, a file's first comment would silently swallow the rest of its code. */
+static bool lost_line_breaks(const char *text, size_t size)
+{
+    return !memchr(text, '\n', size) && !memchr(text, '\r', size) &&
+           (memchr(text, '#', size) || memmem(text, size, "//", 2));
+}
+
 static json_t *read_upload(const struct request *request, const char *text, size_t size,
                            struct error *err)
 {
@@ -45,6 +52,10 @@ static json_t *read_upload(const struct request *request, const char *text, size
     else if (memchr(text, '\0', size) ||
              json_object_set_new(request->fields, "asm", json_stringn(text, size)) != 0)
         error_invalid(err, "/asm", "asm: the body is not text in UTF-8; save it as UTF-8");
+    else if (lost_line_breaks(text, size))
+        error_invalid(err, "/asm",
+                      "asm: the body has a comment but no line break; curl -d removes them, so use "
+                      "--data-binary, or end a single line with one");
     else
         return json_incref(request->fields);
     return NULL;
