@@ -220,7 +220,7 @@ static bool recognise(const struct text_piece *comment, const struct annotation 
     if (length < strlen(PREFIX))
         return true;
     for (size_t i = 0; i < MIN_OF(length, LONGEST_NAME); i++)
-        word[i] = comment->text[i] == '_' ? '-' : comment->text[i];
+        word[i] = (char)(comment->text[i] == '_' ? '-' : comment->text[i]);
     for (size_t i = 0; i < COUNT_OF(annotations); i++) {
         if (!strcasecmp(word, annotations[i].name)) {
             *out = &annotations[i];

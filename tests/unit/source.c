@@ -244,7 +244,7 @@ static const char *const bombs[] = {
     ".rept 10000; .rept 10000; .rept 10000; .endr; .endr; .endr",
     ".macro again; again; .endm; again",
     "nop; .bss; .space 1 << 40",
-    NOTE "MEM-DEF a 1000000000 00\n" NOTE "MEM-MAP a 65536\nnop",
+    (NOTE "MEM-DEF a 1000000000 00\n" NOTE "MEM-MAP a 65536\nnop"),
 };
 
 START_TEST(a_bomb_meets_a_limit)
@@ -335,9 +335,9 @@ START_TEST(any_text_gives_code_or_the_jobs_own_error)
                                         "\u00e9",
                                         "\ufeff",
                                         ".intel_syntax",
-                                        NOTE "DEFREG ",
-                                        NOTE "MEM-DEF ",
-                                        NOTE "MEM-MAP ",
+                                        (NOTE "DEFREG "),
+                                        (NOTE "MEM-DEF "),
+                                        (NOTE "MEM-MAP "),
                                         "XMM0 ",
                                         "65536 "};
     unsigned seed = 3;
