@@ -68,8 +68,7 @@ static const char *cure_for(const json_error_t *fault)
     case json_error_null_character:
         return "remove the NUL";
     default:
-        return "send JSON such as {\"asm\": \"nop\\nnop\"}, or plain assembly with Content-Type: "
-               "text/x-asm";
+        return "send plain JSON, with double quotes and no comments or trailing commas";
     }
 }
 
@@ -94,11 +93,17 @@ static json_t *take_value(struct scanner *scanner, struct error *err)
     return NULL;
 }
 
-json_t *body_parse_json(const char *text, size_t size, struct error *err)
+json_t *body_parse_job(const char *text, size_t size, struct error *err)
 {
     struct scanner scanner = {text, text, text + size};
-    json_t *const value = take_value(&scanner, err);
 
+    if (!has_more(&scanner) || *scanner.at != '{') {
+        error_set(err, ERROR_INVALID,
+                  "the body is not a JSON object; send {\"asm\": \"nop\"}, or plain assembly "
+                  "with Content-Type: text/x-asm");
+        return NULL;
+    }
+    json_t *const value = take_value(&scanner, err);
     if (!value || !has_more(&scanner))
         return value;
     json_decref(value);

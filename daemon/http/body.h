@@ -4,8 +4,8 @@
 
 #include "daemon/store/store.h"
 
-/* One JSON value; NULL on failure. */
-json_t *body_parse_json(const char *text, size_t size, struct error *err);
+/* One JSON object; NULL on failure. */
+json_t *body_parse_job(const char *text, size_t size, struct error *err);
 
 /* Says whether a job of a batch, with its defaults applied, is acceptable, and gives its cpu. */
 typedef bool job_checker(void *context, json_t *job, int32_t *cpu, struct error *err);

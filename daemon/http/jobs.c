@@ -66,7 +66,7 @@ static bool read_job(struct request *request, struct job *out, struct error *err
     size_t size = 0;
     const char *const text = request_text(request, &size);
     json_t *const json =
-        request->fields ? read_upload(request, text, size, err) : body_parse_json(text, size, err);
+        request->fields ? read_upload(request, text, size, err) : body_parse_job(text, size, err);
     const bool parsed = json && job_parse(json, out, err);
 
     json_decref(json);

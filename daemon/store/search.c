@@ -112,11 +112,12 @@ static int count_sample(struct search *search, int walk, int most)
 static int choose_walk(struct search *search)
 {
     const struct result_filter *const filter = search->filter;
-    int walks[2 + LIMIT_LABEL_FILTERS] = {WALK_TIME};
+    int walks[3 + LIMIT_LABEL_FILTERS] = {WALK_TIME};
     size_t count = 0;
 
+    /* First, since it wins ties: with a batch, any other walk is read to its end and sorted. */
     if (filter->batch)
-        return WALK_BATCH;
+        walks[count++] = WALK_BATCH;
     if (filter->name)
         walks[count++] = WALK_NAME;
     for (size_t i = 0; i < filter->label_count; i++)
@@ -140,12 +141,14 @@ static int choose_walk(struct search *search)
 static sqlite3_stmt *query_page(struct search *search, int walk)
 {
     const struct result_filter *const filter = search->filter;
-    const char *const order = walk == WALK_BATCH ? "position" : "ended DESC";
+    const char *const order = filter->batch ? "position" : "ended DESC";
     sqlite3_str *const sql = sqlite3_str_new(NULL);
 
     sqlite3_str_appendf(sql, "SELECT id, %s FROM jobs WHERE ended IN (SELECT ended",
-                        walk == WALK_BATCH ? "position + 1" : "ended");
+                        filter->batch ? "position + 1" : "ended");
     add_walk(sql, filter, walk, true);
+    if (filter->batch && walk != WALK_BATCH)
+        sqlite3_str_appendall(sql, " AND +batch = " BATCH " AND position >= " FIRST_POSITION);
     if (filter->name && walk != WALK_NAME)
         sqlite3_str_appendall(sql, " AND name = " NAME);
     if (walk != WALK_KIND)
@@ -157,7 +160,7 @@ static sqlite3_stmt *query_page(struct search *search, int walk)
                                 " AND other.value = ?%d AND other.job = ended)",
                                 FIRST_LABEL_PARAMETER + 2 * i, FIRST_LABEL_PARAMETER + 2 * i + 1);
     sqlite3_str_appendf(sql, " ORDER BY %s LIMIT " ROWS ") ORDER BY %s",
-                        walk >= 0 ? "job DESC" : order, order);
+                        walk >= 0 && !filter->batch ? "job DESC" : order, order);
     return prepare(search, sql);
 }
 

@@ -180,7 +180,6 @@ Suite *test_suite(void)
 {
     TCase *tests = NULL;
     Suite *const suite = suite_with_case("access", &tests);
-    cpu_set_t cpus;
 
     tcase_add_checked_fixture(tests, prepare, discard);
     tcase_add_test(tests, a_web_page_cannot_submit_code);
@@ -189,7 +188,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_command_line_overrides_the_config_file);
     tcase_add_test(tests, a_full_queue_asks_for_a_retry);
     tcase_add_test(tests, a_unix_socket_is_reused_after_a_kill_and_removed_at_exit);
-    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) > 1)
+    if (api_first_cpu() != strtol(api_one_cpu(), NULL, 10))
         tcase_add_test(tests, no_thread_of_the_daemon_may_run_on_the_worker);
     else
         suite_report_skipped("no_thread_of_the_daemon_may_run_on_the_worker", "there is one CPU");

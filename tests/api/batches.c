@@ -216,6 +216,30 @@ START_TEST(a_job_and_a_small_batch_overtake_a_long_batch)
 }
 END_TEST
 
+START_TEST(jobs_run_on_the_worker_that_they_name)
+{
+    const long last = strtol(api_one_cpu(), NULL, 10);
+    char cpus[48], body[160];
+    struct daemon pair;
+
+    snprintf(cpus, sizeof cpus, "%d,%ld", api_first_cpu(), last);
+    daemon_start(&pair, ARGS("--cpus", cpus));
+    /* While one worker is taken, a job for any worker goes to the other. */
+    api_occupy_worker(pair.http);
+    json_t *const anywhere = http_run_job(pair.http, "{\"hex\": \"90\"}");
+    ck_assert_double_eq(json_number_at(anywhere, "result.cpu"), (double)last);
+
+    snprintf(body, sizeof body, "{\"hex\": \"90\", \"cpu\": %d}", api_first_cpu());
+    ck_assert_int_eq(http_post(pair.http, "/v1/jobs?wait=0.1", body)->status, 202);
+    snprintf(body, sizeof body, "{\"jobs\": [{\"hex\": \"90\", \"cpu\": %ld}]}", last);
+    json_t *const pinned = http_run_batch(pair.http, body);
+    ck_assert_double_eq(json_number_at(pinned, "0.result.cpu"), (double)last);
+    json_decref(pinned);
+    json_decref(anywhere);
+    daemon_stop(&pair);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests = NULL;
@@ -230,5 +254,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, cancel_ends_every_job_once);
     tcase_add_test(tests, the_stream_gives_a_result_before_the_batch_ends);
     tcase_add_test(tests, a_job_and_a_small_batch_overtake_a_long_batch);
+    if (api_first_cpu() != strtol(api_one_cpu(), NULL, 10))
+        tcase_add_test(tests, jobs_run_on_the_worker_that_they_name);
+    else
+        suite_report_skipped("jobs_run_on_the_worker_that_they_name", "there is one CPU");
     return suite;
 }

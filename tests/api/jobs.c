@@ -188,7 +188,7 @@ static const struct {
     long status;
     const char *fragment;
 } refusals[] = {
-    {"POST", "/v1/jobs", "", 400, "not JSON"},
+    {"POST", "/v1/jobs", "", 400, "not a JSON object"},
     {"POST", "/v1/jobs", "imul rax, rax", 400, "text/x-asm"},
     {"POST", "/v1/jobs", "{\n\"hex\": \"90\",\n}", 400, "line 3"},
     {"POST", "/v1/jobs", "{\"hex\": \"\xff\"}", 400, "UTF-8"},

@@ -9,16 +9,27 @@
 
 enum { POLL_US = 2000, MOST_POLLS = 15000 };
 
-const char *api_one_cpu(void)
+static int find_cpu(int cpu, int step)
 {
-    static char text[16];
     cpu_set_t usable;
 
     REQUIRE(sched_getaffinity(0, sizeof usable, &usable) == 0, "cannot read the CPUs");
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &usable))
-            snprintf(text, sizeof text, "%d", cpu);
+    while (!CPU_ISSET(cpu, &usable))
+        cpu += step;
+    return cpu;
+}
+
+const char *api_one_cpu(void)
+{
+    static char text[16];
+
+    snprintf(text, sizeof text, "%d", find_cpu(CPU_SETSIZE - 1, -1));
     return text;
+}
+
+int api_first_cpu(void)
+{
+    return find_cpu(0, 1);
 }
 
 struct id api_submit(struct http *http, const char *path, const char *body)

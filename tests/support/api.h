@@ -13,6 +13,9 @@ struct id {
 /* A CPU for --cpus, so that all jobs share one worker on any machine. */
 const char *api_one_cpu(void);
 
+/* The lowest CPU, which is api_one_cpu only if there is no other. */
+int api_first_cpu(void);
+
 /* Posts to /v1/jobs or /v1/batches, and requires 202. */
 struct id api_submit(struct http *http, const char *path, const char *body);
 
