@@ -73,7 +73,7 @@ $(BUILD)/snipbench: $(call objects,$(CLIENT) $(PROTO))
 # The runner has no C library and no sanitizer, and the daemon embeds it. It is linked at
 # SANDBOX_IMAGE_ADDRESS.
 RUNNER := $(wildcard daemon/sandbox/runner/*.[cS] daemon/measure/child/*.[cS]) \
-	$(addprefix daemon/measure/,layout.c statistics.c verdict.c)
+	$(addprefix daemon/measure/,layout.c mapping.c statistics.c verdict.c)
 RUNNER_FLAGS := -O2 -g -fPIE -fvisibility=hidden -fno-stack-protector -fcf-protection=none \
 	-fno-math-errno -fno-asynchronous-unwind-tables -U_FORTIFY_SOURCE
 

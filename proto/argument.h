@@ -8,11 +8,13 @@ enum argument_kind { ARGUMENT_INT, ARGUMENT_FLOAT, ARGUMENT_DOUBLE, ARGUMENT_BUF
 enum buffer_access { BUFFER_READ_WRITE, BUFFER_READ, BUFFER_WRITE };
 enum buffer_contents { CONTENTS_FILL, CONTENTS_DATA, CONTENTS_RANDOM };
 
+enum value_class { VALUES_INTEGER, VALUES_FLOATING };
+
 /* Evenly spread values of one type. */
 struct random_values {
     uint64_t seed;
     uint32_t bytes; /* of a value; 0 for no random values */
-    bool floating;
+    enum value_class class;
     uint64_t first, count; /* of integers, in two's complement; a count of 0 stands for 2^64 */
     double low, width;     /* of floating-point values */
 };
@@ -51,4 +53,4 @@ json_t *argument_from_text(const char *text, struct error *err);
 
 const char *argument_kind_name(enum argument_kind kind);
 const char *argument_access_name(enum buffer_access access);
-const char *argument_contents_name(enum buffer_contents contents);
+const char *argument_contents_name(enum buffer_contents kind);

@@ -104,8 +104,9 @@ const char *error_code_name(enum error_code code)
 
 json_t *error_to_json(const struct error *err)
 {
-    return json_pack("{ss ss so* so* ss* so*}", "code", error_code_name(err->code), "detail",
-                     err->message, "line", err->line ? json_integer(err->line) : NULL, "offset",
+    return json_pack("{ss ss so* ss* so* ss* so*}", "code", error_code_name(err->code), "detail",
+                     err->message, "line", err->line ? json_integer(err->line) : NULL, "symbol",
+                     err->symbol[0] ? err->symbol : NULL, "offset",
                      err->has_offset ? json_integer(err->offset) : NULL, "instruction",
                      err->instruction[0] ? err->instruction : NULL, "address",
                      err->has_address ? hex_number_json(err->address) : NULL);

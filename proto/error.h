@@ -35,6 +35,7 @@ struct error {
     char message[480];
     char pointer[96];      /* JSON Pointer into the request, or "" */
     char instruction[112]; /* text of the instruction at offset, or "" */
+    char symbol[128];      /* of the function that offset is in, or "" */
     uint32_t line;         /* from 1; 0 if none applies */
     bool has_offset, has_address;
     uint32_t offset;

@@ -109,6 +109,34 @@ bool hex_parse_bytes(const char *text, struct bytes *out, struct error *err)
     return true;
 }
 
+bool hex_parse_base64(const char *text, struct bytes *out, struct error *err)
+{
+    const size_t length = strlen(text), room = length / 4 * 3 + 3;
+
+    *out = (struct bytes){.data = malloc(room)};
+    if (!out->data)
+        return error_out_of_memory(err);
+    if (!sodium_base642bin(out->data, room, text, length, " \t\r\n", &out->size, NULL,
+                           sodium_base64_VARIANT_ORIGINAL))
+        return true;
+    free(out->data);
+    *out = (struct bytes){0};
+    return error_set(err, ERROR_INVALID,
+                     "this is not base64, or it is cut short; give what `base64 -w0 FILE` prints");
+}
+
+json_t *hex_base64_json(const void *data, size_t size)
+{
+    const size_t room = sodium_base64_encoded_len(size, sodium_base64_VARIANT_ORIGINAL);
+    char *const text = malloc(room);
+    if (!text)
+        return NULL;
+    json_t *const json = json_string_nocheck(
+        sodium_bin2base64(text, room, data, size, sodium_base64_VARIANT_ORIGINAL));
+    free(text);
+    return json;
+}
+
 bool bytes_copy(struct bytes *out, const void *data, size_t size)
 {
     *out = (struct bytes){.data = malloc(size + 1)};

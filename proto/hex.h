@@ -26,6 +26,12 @@ int hex_digit(char character);
  * no bytes. On failure fills err with ERROR_INVALID and the line, and leaves out empty. */
 bool hex_parse_bytes(const char *text, struct bytes *out, struct error *err);
 
+/* Base64, which may be broken into lines. Fails as hex_parse_bytes does. */
+bool hex_parse_base64(const char *text, struct bytes *out, struct error *err);
+
+/* NULL when out of memory. */
+json_t *hex_base64_json(const void *data, size_t size);
+
 /* False when out of memory. */
 bool bytes_copy(struct bytes *out, const void *data, size_t size);
 

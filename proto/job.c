@@ -214,21 +214,6 @@ static const char *expected_form(enum job_field_kind kind, const json_t *value)
     }
 }
 
-static bool read_choice(const char *const *choices, const char *text, uint32_t *out,
-                        struct error *err)
-{
-    for (uint32_t i = 0; text && choices[i]; i++) {
-        if (!strcasecmp(text, choices[i])) {
-            *out = i;
-            return true;
-        }
-    }
-    error_set(err, ERROR_INVALID, "give one of \"%s\"", choices[0]);
-    while (*++choices)
-        error_set(err, ERROR_INVALID, "%s, \"%s\"", err->message, *choices);
-    return false;
-}
-
 static bool read_field(const struct job_field *field, json_t *value, struct job *job,
                        struct error *err)
 {
@@ -240,7 +225,7 @@ static bool read_field(const struct job_field *field, json_t *value, struct job 
     if (field->read)
         return field->read(value, job, err);
     if (field->kind == FIELD_CHOICE)
-        return read_choice(field->choices, json_string_value(value), member, err);
+        return spelling_choose(field->choices, json_string_value(value), member, err);
     if (field->kind == FIELD_INTEGER)
         return number_bounded(value, field->min, field->max, member, err);
     if (field->kind == FIELD_BOOLEAN)

@@ -61,3 +61,17 @@ size_t spelling_odd_space_length(const char *text)
             return strlen(spaces[i]);
     return 0;
 }
+
+bool spelling_choose(const char *const *choices, const char *text, uint32_t *out, struct error *err)
+{
+    for (uint32_t i = 0; text && choices[i]; i++) {
+        if (!strcasecmp(text, choices[i])) {
+            *out = i;
+            return true;
+        }
+    }
+    error_set(err, ERROR_INVALID, "give one of \"%s\"", choices[0]);
+    while (*++choices)
+        error_set(err, ERROR_INVALID, "%s, \"%s\"", err->message, *choices);
+    return false;
+}

@@ -29,6 +29,8 @@ struct argument_place {
 void call_place_arguments(const struct argument_list *arguments,
                           struct argument_place out[LIMIT_ARGUMENTS]);
 
+struct mapping call_buffer_mapping(const struct buffer *buffer, uint64_t address);
+
 /* Makes the snippet, with mappings for the image, the stack and the buffers. It borrows call. More
  * mappings may be added to it. The caller frees out, also on failure. */
 bool call_build_snippet(const struct call *call, const struct job_controls *controls,

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/measure/call_fault.h"
 #include "daemon/measure/isa.h"
 
 enum trap_vector { TRAP_DEBUG = 1, TRAP_OVERFLOW = 4, TRAP_PAGE_FAULT = 14, TRAP_ALIGNMENT = 17 };
@@ -13,7 +14,8 @@ enum { PAGE_FAULT_WRITE = 2 };
 /* The message of each explanation goes on from "`instruction` at offset N". */
 struct scene {
     const struct fault *fault;
-    const struct decoding *decoding;
+    const struct bytes *code;
+    const struct call *call; /* if the code is a function of its image */
     struct instruction instruction;
 };
 
@@ -113,6 +115,7 @@ static void explain_page_fault(const struct scene *scene, struct error *err)
     const struct fault *const fault = scene->fault;
     const char *const access = fault->trap_error & PAGE_FAULT_WRITE ? "writes" : "reads";
     const char *why = "which belongs to the harness or the kernel";
+    char place[CALL_PLACE_TEXT_SIZE];
 
     if (fault->refusal == REFUSAL_PAGE_LIMIT) {
         error_set(err, ERROR_LIMIT_EXCEEDED,
@@ -124,6 +127,8 @@ static void explain_page_fault(const struct scene *scene, struct error *err)
     }
     if (fault->address < LIMIT_LOWEST_ADDRESS)
         why = "a null or nearly null pointer; nothing can be mapped below 0x10000";
+    else if (scene->call && call_fault_place(scene->call, fault->address, place))
+        why = place;
     else if (fault->refusal == REFUSAL_FIXED_MEMORY)
         why = "which is outside the job's memory; with `memory` given, no other page is mapped";
     else if (fault->address >= LIMIT_ADDRESS_END)
@@ -154,8 +159,7 @@ static void explain_instruction(const struct scene *scene, struct error *err)
 {
     const struct fault *const fault = scene->fault;
 
-    if (fault->signal == SIGSYS ||
-        decode_is_system_call(scene->decoding->code, &scene->instruction))
+    if (fault->signal == SIGSYS || decode_is_system_call(scene->code, &scene->instruction))
         error_set(err, ERROR_FORBIDDEN_SYSCALL, "makes a system call, which no snippet may");
     else if (fault->signal == SIGILL)
         explain_illegal(scene, err);
@@ -223,27 +227,67 @@ static void prefix_message(struct error *err, const char *prefix)
     memcpy(err->message, worded.message, sizeof err->message);
 }
 
+static void explain_timeout(const struct snippet *snippet, struct error *err)
+{
+    error_set(err, ERROR_TIMEOUT,
+              "was running when the time was up: no sample finished within %" PRIu32 " ms",
+              snippet->controls.timeout_ms);
+}
+
+static bool explain_in_function(const struct snippet *snippet, const struct fault *fault,
+                                struct error *err)
+{
+    const struct image *const image = snippet->call->image;
+    const uint64_t rip = fault->rip - follows_instruction(fault) - (fault->signal == SIGSYS);
+    char prefix[sizeof err->symbol + 8];
+
+    if (call_fault_explain(snippet->call, rip, fault->trap == TRAP_PAGE_FAULT ? fault->address : 0,
+                           err))
+        return false;
+    const struct image_function *const function = image_function_at(image, rip);
+    const struct bytes code = image_code(image, function);
+    const uint32_t offset = (uint32_t)(rip - function->address);
+    struct scene scene = {.fault = fault, .code = &code, .call = snippet->call};
+
+    decode_at(&code, offset, &scene.instruction);
+    if (fault->signal == SIGALRM)
+        explain_timeout(snippet, err);
+    else
+        explain_instruction(&scene, err);
+    decode_blame(&code, offset, err);
+    snprintf(err->symbol, sizeof err->symbol, "%s", function->name);
+    snprintf(prefix, sizeof prefix, "in %.128s, ", function->plain_name);
+    prefix_message(err, prefix);
+    return false;
+}
+
+static bool is_in_function(const struct snippet *snippet, const struct fault *fault)
+{
+    return snippet->call && fault->place == PLACE_ELSEWHERE &&
+           (fault->signal != SIGALRM || image_function_at(snippet->call->image, fault->rip));
+}
+
 static bool explain_fault(const struct analysis *analysis, const struct fault *fault,
                           struct error *err)
 {
+    if (is_in_function(analysis->snippet, fault))
+        return explain_in_function(analysis->snippet, fault, err);
     if (fault->place != PLACE_CODE && fault->place != PLACE_INIT)
         return explain_escape(analysis, fault, err);
 
     const bool in_init = fault->place == PLACE_INIT;
-    struct scene scene = {.fault = fault, .decoding = in_init ? &analysis->init : &analysis->code};
-    const uint32_t offset =
-        follows_instruction(fault)
-            ? offset_before(scene.decoding, fault->offset, fault->signal == SIGSYS)
-            : fault->offset;
+    const struct decoding *const decoding = in_init ? &analysis->init : &analysis->code;
+    struct scene scene = {.fault = fault, .code = decoding->code};
+    const uint32_t offset = follows_instruction(fault)
+                                ? offset_before(decoding, fault->offset, fault->signal == SIGSYS)
+                                : fault->offset;
 
-    decode_at(scene.decoding->code, offset, &scene.instruction);
+    decode_at(scene.code, offset, &scene.instruction);
     if (fault->signal == SIGALRM)
-        error_set(err, ERROR_TIMEOUT,
-                  "was running when the time was up: no sample finished within %" PRIu32 " ms",
-                  analysis->snippet->controls.timeout_ms);
+        explain_timeout(analysis->snippet, err);
     else
         explain_instruction(&scene, err);
-    decode_blame(scene.decoding->code, offset, err);
+    decode_blame(scene.code, offset, err);
 
     if (in_init) {
         prefix_message(err, "in init, ");
@@ -277,9 +321,10 @@ bool fault_check(const struct analysis *analysis, const struct findings *finding
         return explain_fault(analysis, fault, err);
     if (report->stage == STAGE_SETUP_FAILED)
         return explain_setup(report, err);
-    if (report->sample_count && (timed_out || (exited && report->stage == STAGE_FINISHED)))
+    if (timed_out ? report->sample_count > 0 : exited && report->stage == STAGE_FINISHED)
         return true;
-    if (timed_out && fault->signal == SIGALRM && fault->place <= PLACE_INIT)
+    if (timed_out && fault->signal == SIGALRM &&
+        (fault->place <= PLACE_INIT || is_in_function(analysis->snippet, fault)))
         return explain_fault(analysis, fault, err);
     if (timed_out)
         return error_set(err, ERROR_TIMEOUT, "no sample finished within %" PRIu32 " ms",

@@ -21,10 +21,11 @@ static bool is_valid_report(const struct plan *plan, const struct report *report
     if (report->stage > STAGE_FINISHED || report->failed_step > SETUP_CONFINEMENT ||
         fault->place > PLACE_HARNESS || fault->refusal > REFUSAL_WALK ||
         fault->offset >= faulted->bytes.count || report->start >= plan->start_count ||
-        report->page_count > plan->pages.count || report->sample_count > plan->samples.count)
+        report->page_count > plan->pages.count ||
+        report->sample_count > (plan->once ? 0 : plan->samples.count))
         return false;
     if (!report->sample_count)
-        return report->stage != STAGE_FINISHED;
+        return plan->once || report->stage != STAGE_FINISHED;
     return shape->short_copies <= plan->unroll && shape->long_copies <= 2 * plan->unroll &&
            shape->short_copies < shape->long_copies && shape->loops && shape->passes &&
            is_sane(report->single_cycles);
@@ -69,7 +70,10 @@ bool findings_read(const struct plan *plan, int memory_fd, struct findings *out,
         out->samples = malloc(samples_size + 1);
         out->pages = malloc(pages_size + 1);
         out->counts = malloc(counts_size + 1);
-        if (!read_into(memory_fd, plan->samples, out->samples, samples_size) ||
+        out->memory.size = report->stage == STAGE_FINISHED ? plan->read_bytes.count : 0;
+        out->memory.data = malloc(out->memory.size + 1);
+        if (!read_into(memory_fd, plan->read_bytes, out->memory.data, out->memory.size) ||
+            !read_into(memory_fd, plan->samples, out->samples, samples_size) ||
             !read_into(memory_fd, plan->pages, out->pages, pages_size) ||
             !read_into(memory_fd, plan->counts, out->counts, counts_size))
             return error_system(err, "read the sandbox's samples");
@@ -85,5 +89,6 @@ void findings_free(struct findings *findings)
     free(findings->samples);
     free(findings->pages);
     free(findings->counts);
+    free(findings->memory.data);
     *findings = (struct findings){0};
 }

@@ -10,7 +10,8 @@ struct findings {
     struct sample *samples;
     uint64_t *pages;
     struct count *counts;
-    bool valid; /* else the report was overwritten, and all the above is zero */
+    struct bytes memory; /* that was read back */
+    bool valid;          /* else the report was overwritten, and all the above is zero */
 };
 
 /* Fails only for want of memory or a read; the caller frees out either way. */

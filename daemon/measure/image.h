@@ -10,6 +10,7 @@
 #define IMAGE_END_ADDRESS 0x31000000ULL
 /* Each undefined symbol has an address of its own in here, where nothing is mapped. */
 #define IMAGE_UNDEFINED_ADDRESS 0x32000000ULL
+#define IMAGE_UNDEFINED_STEP 1024ULL
 /* Free up to 2 GiB: code and data placed here reach all of the image, and it reaches them. */
 #define IMAGE_SPARE_ADDRESS 0x40000000ULL
 

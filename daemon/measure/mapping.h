@@ -19,3 +19,8 @@ struct mapping {
 struct address_range {
     uint64_t address, size;
 };
+
+/* Writes the contents of a part of the mapping to out, but for its zeroes. The part must be the
+ * whole unless the bytes repeat. Each round has its own random values. */
+void mapping_write(const struct mapping *mapping, struct address_range part, uint64_t round,
+                   uint8_t *out);

@@ -73,6 +73,18 @@ static float probe_limit(const struct station *station)
                : learned;
 }
 
+struct trial station_trial(const struct station *station, const struct analysis *analysis,
+                           const struct tally *tally, const struct run_control *control)
+{
+    return (struct trial){
+        .runner = station->runner,
+        .setting = {station->model, station->ticks_per_ms, .probe_limit = probe_limit(station)},
+        .analysis = analysis,
+        .tally = tally,
+        .control = control,
+    };
+}
+
 /* With repetition "min", keeps the faster of the two results, a stable one before one that is not.
  */
 static bool run_trials(struct trial *trial, struct result *out, float *probe, struct error *err)
@@ -128,13 +140,7 @@ static bool measure_once(const struct station *station, const struct snippet *sn
 {
     struct analysis analysis;
     struct tally tally = {0};
-    struct trial trial = {
-        .runner = station->runner,
-        .setting = {station->model, station->ticks_per_ms, probe_limit(station)},
-        .analysis = &analysis,
-        .tally = &tally,
-        .control = control,
-    };
+    struct trial trial = station_trial(station, &analysis, &tally, control);
 
     bool ok = planner_analyse(snippet, &station->model, &analysis, err) &&
               tally_create(station->events, counters, &tally, err) &&

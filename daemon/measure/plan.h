@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "daemon/measure/address_map.h"
+#include "daemon/measure/mapping.h"
 #include "daemon/measure/statistics.h"
 
 enum general_register {
@@ -50,6 +51,11 @@ struct overlay {
     struct span pattern;
 };
 
+struct refill {
+    struct address_range part;
+    uint64_t mapping; /* its index */
+};
+
 /* The layout of this is known to enter.S. */
 struct general_state {
     uint64_t registers[ADDRESS_REGISTER_COUNT];
@@ -91,6 +97,12 @@ struct plan {
     struct span job_memory;  /* overlays on pages of zeroes that exist from the start, in order */
     bool fixed_memory;       /* no page is added but of the stack and the scratch */
     bool has_scratch;
+    struct span mappings; /* their bytes are at their addresses in the child */
+    struct span refills;
+    bool is_call;
+
+    bool once; /* time nothing: run one repetition, and copy read_ranges to read_bytes */
+    struct span read_ranges;
 
     bool looped;
     uint32_t unroll;
@@ -112,7 +124,7 @@ struct plan {
     uint32_t first_job_event;
 
     /* Room for the child's answer. */
-    struct span report, samples, pages, counts;
+    struct span report, samples, pages, counts, read_bytes;
     uint64_t shared_size;
 };
 

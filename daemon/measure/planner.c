@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "daemon/measure/call.h"
 #include "daemon/measure/report.h"
 #include "proto/macros.h"
 
@@ -14,6 +15,7 @@
 enum {
     BODY_BYTES = 4096, /* so that the three bodies' worth stays well within L1I */
     MAX_CODE_CAPACITY = 64 << 20,
+    CALL_COPIES = 8, /* a call site each, which the branch predictor has to learn */
     SAMPLES_WITHIN_BUDGET = 3000,
 
     INIT_HOME_DISTANCE = 64 << 20,
@@ -44,6 +46,8 @@ bool planner_analyse(const struct snippet *snippet, const struct core_model *mod
     out->init_home = home_choose(&out->init, CODE_HOME_ADDRESS + INIT_HOME_DISTANCE);
     out->code_home.fixed = out->init_home.fixed = snippet->controls.code_address != 0;
     out->facts = facts_gather(&out->init, &out->code);
+    if (snippet->call)
+        out->facts.instruction_count = 0;
     if (!flow_prepare(&out->init_home, &out->code_home, &out->facts, &program))
         return error_out_of_memory(err);
     out->start_count = start_choose(snippet, &program, &out->facts, model->l1d_ways, out->starts);
@@ -87,7 +91,8 @@ static void append_item(struct builder *builder, struct span *span, const void *
     span->count++;
 }
 
-static struct plan_code append_code(struct builder *builder, const struct home *home)
+static struct plan_code append_code(struct builder *builder, const struct home *home,
+                                    const struct call *call)
 {
     static const uint8_t ud2[] = {0x0f, 0x0b};
     const struct bytes *const bytes = home->decoding->code;
@@ -102,6 +107,9 @@ static struct plan_code append_code(struct builder *builder, const struct home *
 
         if (home_target(home, &instruction, &fixup.target))
             append_item(builder, &code.fixups, &fixup, sizeof fixup);
+        if (call && instruction.info.mnemonic == ZYDIS_MNEMONIC_CALL)
+            append_item(builder, &code.fixups, &(struct fixup){end - 4, end, call->target},
+                        sizeof fixup);
         /* Seccomp would stop it too, but sysenter forgets where it came from, and the kernel
          * answers its two uprobe calls without asking the filter. */
         if (instruction.reachable && decode_is_system_call(bytes, &instruction))
@@ -208,6 +216,57 @@ static void append_starts(struct builder *builder, const struct analysis *analys
     }
 }
 
+static void append_mappings(struct builder *builder, const struct snippet *snippet)
+{
+    uint64_t bytes_address = SANDBOX_SHARED_ADDRESS + builder->size;
+
+    for (size_t i = 0; i < snippet->mapping_count; i++)
+        append(builder, snippet->mappings[i].bytes.data, snippet->mappings[i].bytes.size);
+    builder->head.mappings = begin_span(builder, sizeof(uint64_t));
+    for (size_t i = 0; i < snippet->mapping_count; i++) {
+        const struct mapping *const given = &snippet->mappings[i];
+        struct mapping mapping;
+
+        memset(&mapping, 0, sizeof mapping);
+        mapping.address = given->address;
+        mapping.size = given->size;
+        mapping.access = given->access;
+        mapping.bytes = (struct bytes){(uint8_t *)bytes_address, given->bytes.size};
+        mapping.repeats = given->repeats;
+        mapping.random = given->random;
+        append_item(builder, &builder->head.mappings, &mapping, sizeof mapping);
+        bytes_address += given->bytes.size;
+    }
+}
+
+static void append_refills(struct builder *builder, const struct snippet *snippet)
+{
+    builder->head.refills = begin_span(builder, sizeof(uint64_t));
+    for (size_t i = 0; i < snippet->refill_count; i++) {
+        struct refill refill = {snippet->refills[i], 0};
+
+        while (!address_within(refill.part.address, snippet->mappings[refill.mapping].address,
+                               snippet->mappings[refill.mapping].size))
+            refill.mapping++;
+        append_item(builder, &builder->head.refills, &refill, sizeof refill);
+    }
+}
+
+/* Returns their size together. */
+static uint32_t append_read_ranges(struct builder *builder, const struct plan_setting *setting)
+{
+    uint64_t size = 0;
+
+    builder->head.once = setting->once;
+    builder->head.read_ranges = begin_span(builder, sizeof(uint64_t));
+    for (size_t i = 0; i < setting->read_range_count; i++) {
+        append_item(builder, &builder->head.read_ranges, &setting->read_ranges[i],
+                    sizeof setting->read_ranges[i]);
+        size += setting->read_ranges[i].size;
+    }
+    return (uint32_t)size;
+}
+
 static uint32_t choose_unroll(const struct analysis *analysis, const struct core_model *model,
                               bool looped)
 {
@@ -217,6 +276,8 @@ static uint32_t choose_unroll(const struct analysis *analysis, const struct core
     /* With no loop, a pass has only its copies to make it long. */
     const uint32_t stretch = looped ? 2 : 3;
 
+    if (analysis->snippet->call)
+        return CALL_COPIES;
     return layout_round_copies(MIN_OF(model->body_instructions * stretch / 2 / instructions,
                                       BODY_BYTES * stretch / 2 / bytes));
 }
@@ -244,7 +305,9 @@ static bool place_code(struct plan *head, const struct snippet *snippet, struct 
                          "lower unroll",
                          capacity >> 20, MAX_CODE_CAPACITY >> 20);
     head->code_capacity = (uint32_t)capacity;
-    head->code_address = controls->code_address ? controls->code_address : DEFAULT_CODE_ADDRESS;
+    head->code_address = snippet->call            ? IMAGE_CALLER_ADDRESS
+                         : controls->code_address ? controls->code_address
+                                                  : DEFAULT_CODE_ADDRESS;
     head->fixed_code_address = controls->code_address || controls->alignment_offset >= LINE_BYTES;
     head->alignment_offset = controls->alignment_offset;
     if (controls->code_address && !check_range("the code", head->code_address, size, err))
@@ -279,7 +342,9 @@ static void describe_run(struct plan *head, const struct analysis *analysis,
     head->fixed_memory = snippet->fixed_memory;
     head->has_scratch = snippet->scratch_in_rdi;
 
-    head->looped = looped;
+    head->is_call = snippet->call != NULL;
+
+    head->looped = looped && !snippet->refill_count;
     head->fixed_unroll = controls->unroll != 0;
     head->unroll =
         controls->unroll ? controls->unroll : choose_unroll(analysis, &setting->model, looped);
@@ -316,8 +381,11 @@ struct plan *planner_build(const struct analysis *analysis, const struct plan_se
         return NULL;
 
     append(&builder, head, sizeof *head);
-    head->code = append_code(&builder, &analysis->code_home);
-    head->init = append_code(&builder, &analysis->init_home);
+    head->code = append_code(&builder, &analysis->code_home, analysis->snippet->call);
+    head->init = append_code(&builder, &analysis->init_home, NULL);
+    append_mappings(&builder, analysis->snippet);
+    append_refills(&builder, analysis->snippet);
+    const uint32_t read_size = append_read_ranges(&builder, setting);
     append_starts(&builder, analysis);
     head->events = begin_span(&builder, sizeof(uint64_t));
     for (uint32_t i = 0; i < events->count; i++)
@@ -340,6 +408,7 @@ struct plan *planner_build(const struct analysis *analysis, const struct plan_se
     head->samples = reserve(head, head->fixed_samples ? head->fixed_samples : SAMPLES_WITHIN_BUDGET,
                             sizeof(struct sample));
     head->pages = reserve(head, LIMIT_MAPPED_PAGES, sizeof(uint64_t));
+    head->read_bytes = reserve(head, read_size, 1);
     head->shared_size = ROUND_UP(head->shared_size, PAGE_BYTES);
     return memcpy(builder.data, head, sizeof *head);
 }

@@ -6,11 +6,14 @@
 #include "daemon/measure/fpu.h"
 #include "daemon/measure/start.h"
 
-/* What the core contributes. */
+/* What the core and the caller contribute. */
 struct plan_setting {
     struct core_model model;
     uint64_t ticks_per_ms;
     float probe_limit;
+    bool once; /* as in struct plan */
+    const struct address_range *read_ranges;
+    size_t read_range_count;
 };
 
 /* The events to open, in the order that struct plan gives. */

@@ -84,26 +84,36 @@ static bool fill_result(const struct trial *trial, const struct plan *plan,
                                  describe_harness(plan, &findings->report)));
 }
 
-bool trial_run(const struct trial *trial, struct result *out, float *probe, struct error *err)
+struct plan *trial_execute(const struct trial *trial, struct findings *findings, struct error *err)
 {
-    struct findings findings = {0};
     struct run_request request;
     struct run_outcome outcome;
     struct plan *const plan = planner_build(trial->analysis, &trial->setting, &trial->tally->opened,
                                             trial->looped, &request.input_size, err);
 
     if (!plan)
-        return false;
+        return NULL;
     request.input = plan;
     request.memory_size = plan->shared_size;
     request.timeout_ms = plan->timeout_ms;
     bool ok = runner_run(trial->runner, &request, trial->control, &outcome, err);
     if (ok) {
-        ok = findings_read(plan, outcome.memory_fd, &findings, err);
+        ok = findings_read(plan, outcome.memory_fd, findings, err);
         close(outcome.memory_fd);
     }
-    ok = ok && fault_check(trial->analysis, &findings, outcome.end, err) &&
-         (fill_result(trial, plan, &findings, out, probe) || error_out_of_memory(err));
+    if (ok && fault_check(trial->analysis, findings, outcome.end, err))
+        return plan;
+    free(plan);
+    return NULL;
+}
+
+bool trial_run(const struct trial *trial, struct result *out, float *probe, struct error *err)
+{
+    struct findings findings = {0};
+    struct plan *const plan = trial_execute(trial, &findings, err);
+    const bool ok =
+        plan && (fill_result(trial, plan, &findings, out, probe) || error_out_of_memory(err));
+
     findings_free(&findings);
     free(plan);
     return ok;

@@ -2,8 +2,10 @@
 
 #include "daemon/measure/address_map.h"
 #include "daemon/measure/child/child.h"
+#include "daemon/measure/child/mappings.h"
 #include "daemon/measure/child/memory.h"
 #include "daemon/measure/child/meter.h"
+#include "daemon/measure/child/once.h"
 #include "daemon/measure/child/pass.h"
 #include "daemon/measure/child/sampler.h"
 #include "daemon/measure/child/shuffle.h"
@@ -47,7 +49,7 @@ void payload_run(void *shared)
 
     child = (struct child){plan, PLAN_ARRAY(plan, struct report, plan->report)};
     pass_set_up();
-    const uint64_t job_bytes = memory_set_up();
+    const uint64_t job_bytes = memory_set_up() + mappings_set_up();
     meter_set_up();
 
     const struct confinement rules = {
@@ -62,7 +64,10 @@ void payload_run(void *shared)
         child_fail_setup(SETUP_CONFINEMENT, status);
 
     child.report->stage = STAGE_RUNNING;
-    sampler_measure();
+    if (plan->once)
+        once_run_snippet();
+    else
+        sampler_measure();
     child.report->stage = STAGE_FINISHED;
     sys_exit(0);
 }

@@ -2,11 +2,13 @@
 #include "daemon/measure/child/pass.h"
 
 #include <asm/prctl.h>
+#include <signal.h>
 #include <string.h>
 
 #include "daemon/measure/address_map.h"
 #include "daemon/measure/child/child.h"
 #include "daemon/measure/child/enter.h"
+#include "daemon/measure/child/mappings.h"
 #include "daemon/measure/child/memory.h"
 #include "daemon/sandbox/runner/sys.h"
 
@@ -103,6 +105,8 @@ bool pass_run(enum body_kind kind)
     const struct plan *const plan = child.plan;
 
     memory_restore();
+    if (plan->refills.count)
+        mappings_refill(kind == BODY_LONG);
     enter_state = *pass.start;
     load_other_registers(plan);
     pass.running = true;
@@ -110,6 +114,25 @@ bool pass_run(enum body_kind kind)
     pass.running = false;
     if (plan->fpu_image.count)
         __asm__ volatile("ldmxcsr %0" : : "m"(default_mxcsr));
+    return ended;
+}
+
+bool pass_run_untimed(struct final_state *out)
+{
+    struct {
+        _Alignas(16) uint32_t control_and_status;
+        uint8_t tags, others[27], st[8][16], xmm[22][16];
+    } saved;
+    _Static_assert(sizeof saved == 512, "the layout of FXSAVE");
+
+    pass.control->begin_timing = pass.control->begin_init;
+    pass.control->end_timing = pass.control->end_init;
+    const bool ended = pass_run(BODY_LONG);
+    __asm__ volatile("fxsave64 %0" : "=m"(saved));
+    out->general = enter_state;
+    out->x87_tags = saved.tags;
+    memcpy(out->st0, saved.st[0], sizeof out->st0);
+    memcpy(out->xmm0, saved.xmm[0], sizeof out->xmm0);
     return ended;
 }
 
@@ -137,4 +160,10 @@ void pass_locate(struct fault *fault)
         fault->repetition =
             (pass.shape.loops - pass.control->loops_left) * body->copies + position / size;
     }
+}
+
+bool pass_is_avoidable(const struct fault *fault)
+{
+    return (fault->signal == SIGSEGV || fault->signal == SIGBUS || fault->signal == SIGFPE) &&
+           fault->place != PLACE_ELSEWHERE;
 }

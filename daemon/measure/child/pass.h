@@ -15,6 +15,9 @@ void pass_use_shape(const struct shape *shape);
  * returns false, and pass_fault describes it. */
 bool pass_run(enum body_kind kind);
 
+/* As pass_run for the long body, but reads no clock, and keeps the registers. */
+bool pass_run_untimed(struct final_state *out);
+
 /* Ends the child at a fault. */
 void pass_run_or_fail(enum body_kind kind);
 
@@ -22,3 +25,6 @@ extern struct fault pass_fault;
 
 /* Fills in the place, offset and repetition of the fault's rip. */
 void pass_locate(struct fault *fault);
+
+/* Whether other starting values, or fewer repetitions, may avoid it. */
+bool pass_is_avoidable(const struct fault *fault);

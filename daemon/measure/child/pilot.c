@@ -67,13 +67,6 @@ static float time_work(void)
     return MAX_OF(cycles, 1);
 }
 
-/* Other starting values, or fewer repetitions, may avoid it. */
-static bool is_avoidable(const struct fault *fault)
-{
-    return (fault->signal == SIGSEGV || fault->signal == SIGBUS || fault->signal == SIGFPE) &&
-           fault->place != PLACE_ELSEWHERE;
-}
-
 /* What the job's own counts ask of the long pass. */
 static uint64_t required_repetitions(void)
 {
@@ -89,7 +82,7 @@ static uint64_t repetitions_before_fault(void)
     const bool left_job_memory =
         pass_fault.refusal == REFUSAL_FIXED_MEMORY && reached < FEWEST_IN_JOB_MEMORY;
 
-    return is_avoidable(&pass_fault) && !left_job_memory && reached >= required_repetitions()
+    return pass_is_avoidable(&pass_fault) && !left_job_memory && reached >= required_repetitions()
                ? reached
                : 0;
 }
@@ -140,7 +133,8 @@ static struct trial try_start(uint32_t index)
         trial.single_cycles = time_work();
     }
     trial.repetitions = plan->max_repetitions ? plan->max_repetitions : UNLIMITED;
-    if (trial.single_cycles >= ms && !plan->fixed_unroll && plan->fixed_loops <= 1)
+    if (plan->refills.count ||
+        (trial.single_cycles >= ms && !plan->fixed_unroll && plan->fixed_loops <= 1))
         return trial;
 
     trial.shape = first_shape(trial.single_cycles);
@@ -162,7 +156,7 @@ static struct trial choose_start(void)
     const struct fault first_fault = pass_fault;
     uint32_t best_index = 0;
 
-    if (!best.repetitions && !is_avoidable(&first_fault))
+    if (!best.repetitions && !pass_is_avoidable(&first_fault))
         child_fail(&first_fault);
     for (uint32_t index = 1; index < plan->start_count && best.repetitions < enough; index++) {
         const struct trial trial = try_start(index);

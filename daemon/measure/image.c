@@ -1,0 +1,34 @@
+#include "daemon/measure/image.h"
+
+#include <stdlib.h>
+
+static int by_range(const void *key, const void *item)
+{
+    const uint64_t address = *(const uint64_t *)key;
+    const struct image_function *const function = item;
+
+    return address < function->address ? -1 : address - function->address >= function->size;
+}
+
+const struct image_function *image_function_at(const struct image *image, uint64_t address)
+{
+    return bsearch(&address, image->functions, image->function_count, sizeof *image->functions,
+                   by_range);
+}
+
+struct bytes image_code(const struct image *image, const struct image_function *function)
+{
+    const struct mapping *const code = &image->segments[SEGMENT_CODE];
+
+    return (struct bytes){code->bytes.data + (function->address - code->address), function->size};
+}
+
+void image_free(struct image *image)
+{
+    free(image->functions);
+    free(image->relocations);
+    free(image->undefined);
+    json_decref(image->description);
+    free(image->storage.data);
+    *image = (struct image){0};
+}
