@@ -24,12 +24,17 @@ static void zydis_set_up(void)
                               (ZyanUPointer)ZYDIS_PADDING_DISABLED);
 }
 
+const ZydisDecoder *decode_decoder(void)
+{
+    pthread_once(&zydis_once, zydis_set_up);
+    return &decoder;
+}
+
 static ZyanStatus decode_with_status(const struct bytes *code, uint32_t offset,
                                      struct instruction *out)
 {
-    pthread_once(&zydis_once, zydis_set_up);
     const ZyanStatus status = ZydisDecoderDecodeFull(
-        &decoder, code->data + offset, code->size - offset, &out->info, out->operands);
+        decode_decoder(), code->data + offset, code->size - offset, &out->info, out->operands);
 
     out->offset = offset;
     out->valid = ZYAN_SUCCESS(status);

@@ -36,6 +36,9 @@ void decode_free(struct decoding *decoding);
 /* Steps through the code in address order; start with a zeroed instruction. False at the end. */
 bool decode_next(const struct decoding *decoding, struct instruction *instruction);
 
+/* The one that all of these use. */
+const ZydisDecoder *decode_decoder(void);
+
 void decode_at(const struct bytes *code, uint32_t offset, struct instruction *out);
 
 /* Intel syntax. Branch targets are counted from origin, the address of the code's first byte. */

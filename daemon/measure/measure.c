@@ -6,6 +6,7 @@
 #include <time.h>
 #include <x86intrin.h>
 
+#include "daemon/measure/decoder_time.h"
 #include "daemon/measure/reload.h"
 #include "daemon/measure/trial.h"
 
@@ -190,6 +191,14 @@ bool measure_snippet(struct station *station, const struct snippet *snippet,
         __rdtsc() - station->calibrated_at > RECALIBRATION_GAP_MS * station->ticks_per_ms)
         calibrate(station, control, &(struct error){0});
     return true;
+}
+
+bool measure_decoder(struct station *station, const struct bytes *code,
+                     const struct job_controls *controls, const struct run_control *control,
+                     struct decoder_time *out, struct error *err)
+{
+    return decoder_time_take(station->runner, station->ticks_per_ms, probe_limit(station), code,
+                             controls, control, out, err);
 }
 
 struct station *station_create(int32_t cpu, struct error *err)

@@ -33,3 +33,10 @@ const struct events *station_events(const struct station *station);
 bool measure_snippet(struct station *station, const struct snippet *snippet,
                      const struct counter_request *counters, const struct run_control *control,
                      struct result *out, struct error *err);
+
+struct decoder_time;
+
+/* decoder_time_take on this core. */
+bool measure_decoder(struct station *station, const struct bytes *code,
+                     const struct job_controls *controls, const struct run_control *control,
+                     struct decoder_time *out, struct error *err);

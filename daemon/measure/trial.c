@@ -6,7 +6,6 @@
 
 #include "daemon/measure/describe.h"
 #include "daemon/measure/fault.h"
-#include "daemon/measure/verdict.h"
 #include "proto/macros.h"
 
 static const char *const doubt_reasons[] = {
@@ -19,6 +18,11 @@ static const char *const doubt_reasons[] = {
     [DOUBT_SHORT_PASS] = "the repetitions of a pass are too few to time",
     [DOUBT_MEMORY_WANDERED] = "the snippet stores to other addresses in each pass",
 };
+
+const char *trial_doubt_reason(enum doubt doubt)
+{
+    return doubt_reasons[doubt];
+}
 
 static float median_probe(const struct findings *findings, float *scratch)
 {

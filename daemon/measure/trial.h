@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/measure/tally.h"
+#include "daemon/measure/verdict.h"
 #include "daemon/sandbox/runner.h"
 
 struct trial {
@@ -24,3 +25,6 @@ struct plan *trial_execute(const struct trial *trial, struct findings *findings,
 /* Fills all of out but its code and cpu; the caller frees it, also on failure. *probe is the median
  * of the probes that ran between the samples. */
 bool trial_run(const struct trial *trial, struct result *out, float *probe, struct error *err);
+
+/* A result's "unstable"; NULL for DOUBT_NONE. */
+const char *trial_doubt_reason(enum doubt doubt);

@@ -20,7 +20,7 @@
 /* Embedded, so that an upgrade on disk cannot pair a running daemon with another runner. */
 EMBED_FILE(runner_image, BUILD_DIR "/runner/runner");
 
-enum { MAX_ATTEMPTS = 3, MFD_EXEC_FLAG = 0x10 };
+enum { MAX_ATTEMPTS = 3, MFD_EXEC_FLAG = 0x10, MOST_CPUS = 8192 };
 
 struct runner {
     int32_t cpu;
@@ -282,4 +282,37 @@ bool runner_run(struct runner *runner, const struct run_request *request,
     }
     return error_set(err, ERROR_INTERNAL, "the runner died %d times while it had this job",
                      MAX_ATTEMPTS);
+}
+
+static bool work_on_core(int32_t cpu, void (*work)(void *context), void *context, struct error *err)
+{
+    cpu_set_t home[MOST_CPUS / CPU_SETSIZE];
+
+    if (sched_getaffinity(0, sizeof home, home) != 0 || !pin(0, cpu))
+        return error_system(err, "move to the worker's core");
+    work(context);
+    return sched_setaffinity(0, sizeof home, home) == 0 ||
+           error_system(err, "leave the worker's core");
+}
+
+bool runner_lend_core(struct runner *runner, const struct run_control *control,
+                      void (*work)(void *context), void *context, struct error *err)
+{
+    struct ticket_reply reply = {0};
+    int channel[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) != 0)
+        return error_system(err, "ask the runner for its core");
+    const int fds[] = {[TICKET_MEMORY] = channel[1], [TICKET_CHANNEL] = channel[1]};
+    bool ok =
+        submit(runner, control->bulk ? QUEUE_BULK : QUEUE_SINGLE, (struct ticket){0}, fds, err);
+    close(channel[1]);
+    ok = ok &&
+         (await_end(channel[0], control, &reply) ||
+          error_set(err, ERROR_INTERNAL, "the runner died while this job waited for its core")) &&
+         (reply.event == TICKET_LENT || error_set(err, ERROR_CANCELLED, "the job was cancelled")) &&
+         work_on_core(runner->cpu, work, context, err);
+    shutdown(channel[0], SHUT_WR);
+    close(channel[0]);
+    return ok;
 }

@@ -31,3 +31,8 @@ void runner_destroy(struct runner *runner);
  * request is tried again a few times. On failure there is nothing to close. */
 bool runner_run(struct runner *runner, const struct run_request *request,
                 const struct run_control *control, struct run_outcome *out, struct error *err);
+
+/* Waits for a turn as a run does, then calls work with this thread on the runner's core, where no
+ * child runs until it returns. For the daemon's own code only; work must watch for a cancel. */
+bool runner_lend_core(struct runner *runner, const struct run_control *control,
+                      void (*work)(void *context), void *context, struct error *err);

@@ -21,7 +21,7 @@ enum ticket_descriptor {
 };
 
 struct ticket {
-    uint64_t memory_size;
+    uint64_t memory_size; /* 0 asks for no child, but for the loan of the core */
     uint64_t timeout_ms;
 };
 
@@ -32,6 +32,7 @@ enum ticket_event {
     TICKET_TIMED_OUT,
     TICKET_CANCELLED,
     TICKET_FORK_FAILED, /* detail: errno */
+    TICKET_LENT,        /* the runner starts nothing until the channel is shut down */
 };
 
 struct ticket_reply {

@@ -2,6 +2,7 @@
 #include "daemon/measure/child/meter.h"
 
 #include "daemon/measure/address_map.h"
+#include "daemon/measure/chains.h"
 #include "daemon/measure/child/child.h"
 #include "daemon/sandbox/runner/sys.h"
 #include "proto/limits.h"
@@ -80,14 +81,6 @@ static void read_counts(uint64_t *counts, bool leader_first)
             return;
         }
     }
-}
-
-static uint64_t fenced_ticks(void)
-{
-    uint32_t low, high;
-
-    __asm__ volatile("lfence; rdtsc; lfence" : "=a"(low), "=d"(high) : : "memory");
-    return (uint64_t)high << 32 | low;
 }
 
 void meter_begin(void)

@@ -1,11 +1,7 @@
-/* Code of known cost, timed between samples to show the core's frequency and who else uses it. */
+/* The chains, timed by the child's meter. */
 #pragma once
 
-struct reference {
-    float cycles_per_clock; /* from a chain of additions */
-    float mismatch;         /* by what fraction a chain of multiplications disagrees */
-    float probe;            /* cycles an operation, of code that fills the core's whole width */
-};
+#include "daemon/measure/chains.h"
 
 /* Learns the cost of timing. While group 0 counts. */
 void reference_set_up(void);

@@ -118,17 +118,16 @@ static struct sample make_sample(const struct sums *sums, const struct reference
     const bool counted = meter_counts_cycles();
     const uint64_t long_clock = counted ? longer->counts[0] : longer->ticks;
     const uint64_t short_clock = counted ? shorter->counts[0] : shorter->ticks;
-    const float scale = counted ? 1 : (before->cycles_per_clock + after->cycles_per_clock) / 2;
-    const float change = __builtin_fabsf(before->cycles_per_clock / after->cycles_per_clock - 1);
-    const float mismatch = MAX_OF(before->mismatch, after->mismatch);
+    const struct reference around = chains_between(before, after);
+    const float scale = counted ? 1 : around.cycles_per_clock;
 
     return (struct sample){
         .cycles = scale * per_repetition(long_clock, short_clock),
         .average = scale * ((float)long_clock / (float)shape->passes - empty_clock) /
                    ((float)shape->long_copies * (float)shape->loops),
         .ticks = per_repetition(longer->ticks, shorter->ticks),
-        .mismatch = MAX_OF(mismatch, change),
-        .probe = MAX_OF(before->probe, after->probe),
+        .mismatch = around.mismatch,
+        .probe = around.probe,
     };
 }
 

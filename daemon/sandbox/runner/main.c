@@ -95,6 +95,17 @@ static void supervise(const struct order *order, int64_t pid, int pidfd)
         reply(order, TICKET_EXITED, WEXITSTATUS(status));
 }
 
+static void lend_core(const struct order *order)
+{
+    struct pollfd channel = {order->fds[TICKET_CHANNEL], POLLIN, 0};
+
+    reply(order, TICKET_STARTED, 0);
+    reply(order, TICKET_LENT, 0);
+    SYS(poll, &channel, 1, -1);
+    SYS(close, order->fds[TICKET_MEMORY]);
+    SYS(close, order->fds[TICKET_CHANNEL]);
+}
+
 static void serve(const struct order *order, int64_t runner_pid)
 {
     int pidfd = -1;
@@ -142,6 +153,9 @@ void runner_main(void)
 
         queue = next_queue(queue);
         receive(queue, &order);
-        serve(&order, runner_pid);
+        if (order.ticket.memory_size)
+            serve(&order, runner_pid);
+        else
+            lend_core(&order);
     }
 }
