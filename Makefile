@@ -5,6 +5,7 @@ MAKEFLAGS += -j$(shell nproc) --no-print-directory
 PACKAGES := build-essential binutils pkg-config curl sqlite3 check clang-format clang-tidy \
 	shellcheck libmicrohttpd-dev libjansson-dev libpfm4-dev libzydis-dev libsqlite3-dev \
 	libseccomp-dev libcurl4-openssl-dev libsodium-dev libinih-dev libhwloc-dev libelf-dev \
+	libsystemd-dev systemd help2man debhelper \
 	python3-jsonschema
 
 # The yardsticks of `make bench`.
@@ -18,7 +19,7 @@ STRICT := $(WARNINGS) -Wconversion -Wmissing-prototypes -Wformat=2 -Wvla
 HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2
 
 PROTO_LIBS := -ljansson -lsodium -lm
-DAEMON_LIBS := -lelf -lmicrohttpd -lsqlite3 -lZydis -lpfm -lseccomp -lhwloc -linih $(PROTO_LIBS) -pthread
+DAEMON_LIBS := -lsystemd -lelf -lmicrohttpd -lsqlite3 -lZydis -lpfm -lseccomp -lhwloc -linih $(PROTO_LIBS) -pthread
 CLIENT_LIBS := -lcurl $(PROTO_LIBS)
 TEST_LIBS = $(shell pkg-config --libs check) -lcurl $(DAEMON_LIBS)
 
@@ -119,10 +120,12 @@ test-sanitized:
 bench: all $(BENCHES)
 	$(call run_each,$(BENCHES))
 
+include systemd/install.mk
+
 # ---- Lint
 
 C_FILES := $(sort $(shell find $(wildcard daemon client proto tests) -name '*.[ch]'))
-SCRIPTS := .ci/run $(shell find client tests -name '*.sh')
+SCRIPTS := .ci/run $(shell find client systemd tests -name '*.sh' -o -name '*.bash')
 
 $(BUILD)/lint/%.ok: %.c .clang-tidy
 	@mkdir -p $(@D)

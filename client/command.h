@@ -15,4 +15,4 @@ struct command {
 };
 
 extern const struct command run_command, batch_command, get_command, cancel_command,
-    results_command, host_command, events_command;
+    results_command, host_command, doctor_command, events_command;

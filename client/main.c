@@ -10,7 +10,7 @@
 
 static const struct command *const commands[] = {
     &run_command,     &batch_command, &get_command,    &cancel_command,
-    &results_command, &host_command,  &events_command,
+    &results_command, &host_command,  &doctor_command, &events_command,
 };
 
 static void print_overview(void)

@@ -8,6 +8,7 @@
 
 #include "daemon/http/server.h"
 #include "daemon/log.h"
+#include "daemon/notifier.h"
 #include "daemon/options.h"
 
 enum { EXIT_USAGE = 2, MMAP_THRESHOLD_BYTES = 1 << 20 };
@@ -38,6 +39,7 @@ static bool serve(const struct options *options, struct error *err)
     struct store *store = NULL;
     struct pool *pool = NULL;
     struct server *server = NULL;
+    struct notifier *notifier = NULL;
     sigset_t stop_signals;
     int received = 0;
 
@@ -56,12 +58,14 @@ static bool serve(const struct options *options, struct error *err)
         pool = pool_create(store, &topology, options->max_queued, err);
     if (pool)
         server = server_start(&listener, &tokens, store, pool, err);
-    if (server) {
-        LOG("listening on %s", listener.url);
+    if (server && notifier_start(listener.url, server, pool, store, &notifier, err)) {
+        LOG("listening on %s%s", listener.url,
+            listener.activated ? " (systemd's socket, in place of the setting \"listen\")" : "");
         sigwait(&stop_signals, &received);
         LOG("stopping");
     }
 
+    notifier_stop(notifier);
     if (pool)
         pool_stop(pool);
     server_stop(server);
@@ -88,7 +92,7 @@ int main(int argc, char **argv)
     else if (!serve(&options, &err))
         status = EXIT_FAILURE;
     if (status != EXIT_SUCCESS)
-        LOG("%s", err.message);
+        LOG_FAILURE("%s", err.message);
     options_free(&options);
     return status;
 }

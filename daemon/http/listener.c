@@ -1,6 +1,7 @@
 #include "daemon/http/listener.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
@@ -8,6 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #define UNIX_PREFIX "unix:"
@@ -64,14 +66,14 @@ static bool open_unix(const char *path, struct listener *out, struct error *err)
     return bind_and_listen((const struct sockaddr *)&address, sizeof address, out, err);
 }
 
-static bool is_loopback(const struct addrinfo *address)
+static bool is_loopback(const struct sockaddr *address)
 {
-    const struct sockaddr_in *const v4 = (const void *)address->ai_addr;
-    const struct sockaddr_in6 *const v6 = (const void *)address->ai_addr;
+    const struct sockaddr_in *const v4 = (const void *)address;
+    const struct sockaddr_in6 *const v6 = (const void *)address;
 
-    if (address->ai_family == AF_INET)
+    if (address->sa_family == AF_INET)
         return ntohl(v4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    return address->ai_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
+    return address->sa_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
 }
 
 static bool name_bound_address(struct listener *listener, struct error *err)
@@ -106,7 +108,7 @@ static bool open_tcp(const char *address, bool may_be_public, struct listener *o
     if (status != 0)
         return error_set(err, ERROR_INVALID, "%s", gai_strerror(status));
 
-    const bool ok = may_be_public || is_loopback(found)
+    const bool ok = may_be_public || is_loopback(found->ai_addr)
                         ? bind_and_listen(found->ai_addr, found->ai_addrlen, out, err)
                         : error_set(err, ERROR_INVALID,
                                     "anyone who can reach this address could run code here; give "
@@ -115,24 +117,61 @@ static bool open_tcp(const char *address, bool may_be_public, struct listener *o
     return ok && name_bound_address(out, err);
 }
 
+static bool adopt(int count, bool may_be_public, struct listener *out, struct error *err)
+{
+    union {
+        struct sockaddr any;
+        struct sockaddr_un local;
+        struct sockaddr_storage room;
+    } bound = {.room = {0}};
+    socklen_t size = sizeof bound;
+    const int on = 1;
+
+    out->fd = SD_LISTEN_FDS_START;
+    out->activated = true;
+    if (count != 1 || sd_is_socket(out->fd, AF_UNSPEC, SOCK_STREAM, true) <= 0)
+        return error_set(err, ERROR_INVALID,
+                         "give the socket unit one ListenStream=, and Accept=no; an empty "
+                         "ListenStream= clears those before it");
+    if (getsockname(out->fd, &bound.any, &size) != 0 || fcntl(out->fd, F_SETFL, O_NONBLOCK) != 0)
+        return error_system(err, "use it");
+    if (bound.any.sa_family == AF_UNIX) {
+        const bool abstract = !bound.local.sun_path[0];
+        snprintf(out->url, sizeof out->url, UNIX_PREFIX "%s%.107s", abstract ? "@" : "",
+                 bound.local.sun_path + abstract);
+        return true;
+    }
+    setsockopt(out->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    return name_bound_address(out, err) &&
+           (may_be_public || is_loopback(&bound.any) ||
+            error_set(err, ERROR_INVALID,
+                      "anyone who can reach %s could run code here; set token-file in the config "
+                      "file, or give the socket unit ListenStream=127.0.0.1:7780",
+                      out->url));
+}
+
 bool listener_open(const char *address, bool may_be_public, struct listener *out, struct error *err)
 {
     const char *const path = unix_path(address);
+    const int passed = sd_listen_fds(true);
 
-    out->fd = -1;
-    if (path ? open_unix(path, out, err) : open_tcp(address, may_be_public, out, err))
+    *out = (struct listener){.fd = -1};
+    if (passed ? adopt(passed, may_be_public, out, err)
+        : path ? open_unix(path, out, err)
+               : open_tcp(address, may_be_public, out, err))
         return true;
     if (out->fd >= 0)
         close(out->fd);
     out->fd = -1;
-    return error_set(err, err->code, "cannot listen on %s: %s", address, err->message);
+    return error_set(err, err->code, "cannot listen on %s: %s",
+                     passed ? "systemd's socket" : address, err->message);
 }
 
 void listener_close(struct listener *listener)
 {
     if (listener->fd < 0)
         return;
-    if (unix_path(listener->url))
+    if (!listener->activated && unix_path(listener->url))
         unlink(unix_path(listener->url));
     close(listener->fd);
     listener->fd = -1;

@@ -121,7 +121,7 @@ static ssize_t read_stream(void *context, uint64_t offset, char *buffer, size_t 
     (void)offset;
     if (stream->sent == stream->size && !refill(stream, &err)) {
         if (err.code != ERROR_CANCELLED)
-            LOG("cannot list jobs: %s", err.message);
+            LOG_FAILURE("cannot list jobs: %s", err.message);
         return MHD_CONTENT_READER_END_WITH_ERROR;
     }
     const size_t size = MIN_OF(room, stream->size - stream->sent);

@@ -21,6 +21,7 @@ const struct route routes[] = {
      QUERY("name", "batch", "mode", "host", "state", "stable", "label.", "since", "until", "limit",
            "cursor", "format")},
     {"GET", "/v1/host", .handle = service_host},
+    {"POST", "/v1/host/checks", .handle = service_check_host},
     {"GET", "/v1/events", .handle = service_events},
     {"GET", "/healthz", service_health, .public = true},
     {"GET", "/openapi.json", service_openapi, .public = true},

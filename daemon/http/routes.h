@@ -21,7 +21,7 @@ extern const size_t route_count;
 route_handler jobs_submit, jobs_show, jobs_cancel, jobs_list;
 route_handler batches_submit, batches_show, batches_cancel, batches_stream;
 route_handler results_list;
-route_handler service_host, service_events, service_health, service_openapi;
+route_handler service_host, service_check_host, service_events, service_health, service_openapi;
 
 /* Finds the route and sets the request's id. Else returns NULL, with the methods that the path
  * does have in allowed. */

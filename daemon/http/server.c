@@ -1,6 +1,8 @@
 #include "daemon/http/server.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -202,6 +204,24 @@ struct server *server_start(const struct listener *listener, const struct tokens
     error_system(err, "start the HTTP server");
     free(server);
     return NULL;
+}
+
+bool server_answers(struct server *server, int timeout_ms)
+{
+    static const char request[] = "GET /healthz HTTP/1.0\r\n\r\n";
+    const struct sockaddr peer = {.sa_family = AF_UNIX};
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return false;
+    send(ends[0], request, strlen(request), MSG_NOSIGNAL);
+    /* The library closes its end either way. Under TLS it hangs up, which is an answer too. */
+    const bool answered =
+        MHD_add_connection(server->daemon, ends[1], &peer, sizeof peer) == MHD_YES
+            ? poll(&(struct pollfd){.fd = ends[0], .events = POLLIN}, 1, timeout_ms) > 0
+            : errno == ENFILE;
+    close(ends[0]);
+    return answered;
 }
 
 void server_stop(struct server *server)

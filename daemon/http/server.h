@@ -11,5 +11,9 @@ struct server;
 struct server *server_start(const struct listener *listener, const struct tokens *tokens,
                             struct store *store, struct pool *pool, struct error *err);
 
+/* Sends the server a request. One that has all the connections it may is busy, and counts as
+ * answering. */
+bool server_answers(struct server *server, int timeout_ms);
+
 /* Call after pool_stop. Gives replies that are under way a moment to finish. Accepts NULL. */
 void server_stop(struct server *server);

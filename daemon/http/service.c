@@ -10,6 +10,12 @@ bool service_host(struct request *request, struct error *err)
     return reply_json(request, MHD_HTTP_OK, pool_describe(request->pool), err);
 }
 
+bool service_check_host(struct request *request, struct error *err)
+{
+    pool_survey(request->pool);
+    return service_host(request, err);
+}
+
 bool service_events(struct request *request, struct error *err)
 {
     return reply_json(request, MHD_HTTP_OK, pool_list_events(request->pool), err);

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { WORK_TURNS = 100000, HIGHEST_USABLE_PARANOIA = 2 };
+enum { WORK_TURNS = 100000 };
 
 int event_probe_open(const struct perf_event_attr *attr, int32_t cpu)
 {
@@ -50,7 +50,7 @@ void event_probe_explain(int error, int paranoia, char reason[REASON_SIZE])
 {
     const bool denied = error == EACCES || error == EPERM;
 
-    if (denied && paranoia > HIGHEST_USABLE_PARANOIA)
+    if (denied && paranoia > EVENT_PROBE_HIGHEST_PARANOIA)
         snprintf(reason, REASON_SIZE,
                  "kernel.perf_event_paranoid is %d, which forbids counting; as root, run "
                  "`sysctl kernel.perf_event_paranoid=2` and restart the daemon",

@@ -5,6 +5,9 @@
 
 #define EVENT_PROBE_NO_PMU "this machine has no PMU"
 
+/* Of kernel.perf_event_paranoid. Above it, a process without privileges may count nothing. */
+enum { EVENT_PROBE_HIGHEST_PARANOIA = 2 };
+
 /* Opens the event, stopped, for the calling thread on cpu. Returns a descriptor, or -1 and errno.
  */
 int event_probe_open(const struct perf_event_attr *attr, int32_t cpu);

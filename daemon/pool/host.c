@@ -5,8 +5,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-/* The "key: value" lines of a file in /proc. Of /proc/cpuinfo, those of one processor. */
-static json_t *read_fields(const char *path, int32_t processor)
+json_t *host_read_fields(const char *path, int32_t processor)
 {
     json_t *const fields = json_object();
     FILE *const file = fopen(path, "re");
@@ -20,8 +19,12 @@ static json_t *read_fields(const char *path, int32_t processor)
             continue;
         line[strcspn(line, "\t:")] = '\0';
         value += 1 + strspn(value + 1, " \t");
-        if (!strcmp(line, "processor"))
-            wanted = strtol(value, NULL, 10) == processor;
+        if (!strcmp(line, "processor")) {
+            const long number = strtol(value, NULL, 10);
+            if (number > processor)
+                break;
+            wanted = number == processor;
+        }
         if (wanted)
             json_object_set_new(fields, line, json_stringn(value, strcspn(value, "\n")));
     }
@@ -42,8 +45,8 @@ static json_t *integer_field(const json_t *fields, const char *key)
 
 json_t *host_describe(const struct worker_cpu *worker)
 {
-    json_t *const cpu = read_fields("/proc/cpuinfo", worker->cpu);
-    json_t *const process = read_fields("/proc/self/status", worker->cpu);
+    json_t *const cpu = host_read_fields("/proc/cpuinfo", worker->cpu);
+    json_t *const process = host_read_fields("/proc/self/status", worker->cpu);
     struct utsname system = {0};
 
     uname(&system);

@@ -26,6 +26,7 @@ struct lane {
     pthread_cond_t wake;
     int cancel_fd;
     bool busy, cancelled;
+    _Atomic bool executing; /* not loading or storing, which wait for the disk */
     struct task task;
     int64_t started_us; /* 0 until the task first runs */
 };
@@ -37,6 +38,7 @@ struct worker {
     json_t *host;
     int64_t host_id;
     size_t busy_lanes;
+    _Atomic int64_t due_us; /* by when every run that has begun should have ended */
     struct lane lanes[LANES_PER_WORKER];
 };
 
@@ -50,6 +52,7 @@ struct waiter {
 struct pool {
     struct store *store;
     struct assembler *assembler;
+    struct survey *survey;
     struct worker *workers;
     size_t worker_count;
     uint32_t max_queued;

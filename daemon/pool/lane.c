@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 
 #include "daemon/log.h"
@@ -12,6 +13,7 @@ enum {
     /* Charged to a batch as each job is taken, so that equal batches take turns. */
     TURN_US = 100,
     RETRY_MS = 1000,
+    GRACE_MS = 1000, /* beyond a job's timeout, before its worker is overdue */
 };
 
 /* False if there is nothing for this lane to do. */
@@ -64,11 +66,33 @@ void lane_interrupt(const struct lane *lane)
     eventfd_write(lane->cancel_fd, 1);
 }
 
+static void allow_one_run(const struct lane *lane)
+{
+    const int64_t due_us = clock_now_us(CLOCK_MONOTONIC) +
+                           ((int64_t)lane->task.job->controls.timeout_ms + GRACE_MS) * 1000;
+    int64_t known_us = lane->worker->due_us;
+
+    while (known_us < due_us &&
+           !atomic_compare_exchange_weak(&lane->worker->due_us, &known_us, due_us))
+        continue;
+}
+
+bool pool_is_overdue(struct pool *pool)
+{
+    const int64_t now_us = clock_now_us(CLOCK_MONOTONIC);
+
+    for (size_t i = 0; i < pool->worker_count * LANES_PER_WORKER; i++)
+        if (pool_lane(pool, i)->executing && now_us > pool_lane(pool, i)->worker->due_us)
+            return true;
+    return false;
+}
+
 static void note_started(void *context)
 {
     struct lane *const lane = context;
     struct pool *const pool = lane->worker->pool;
 
+    allow_one_run(lane);
     if (lane->started_us)
         return;
     lane->started_us = clock_now_us(CLOCK_MONOTONIC);
@@ -120,15 +144,19 @@ static void run_task(struct lane *lane)
     struct error err;
     bool ok = task_load(pool, &lane->task, &outcome, &err);
 
-    if (ok && !outcome.code)
+    if (ok && !outcome.code) {
+        allow_one_run(lane);
+        lane->executing = true;
         run_job(lane, &result, &outcome);
+        lane->executing = false;
+    }
     if (ok && settle_run(lane, &outcome))
         ok = task_end(pool, &lane->task, lane->worker, &result, &outcome, &err);
     result_free(&result);
     task_free_job(lane->task.job);
     if (ok)
         return;
-    LOG("cannot run a job of %s: %s", lane->task.ref.submission, err.message);
+    LOG_FAILURE("cannot run a job of %s: %s", lane->task.ref.submission, err.message);
     if (err.code != ERROR_NOT_FOUND)
         poll(&(struct pollfd){.fd = lane->cancel_fd, .events = POLLIN}, 1, RETRY_MS);
     task_give_back(pool, &lane->task.ref, &err);

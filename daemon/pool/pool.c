@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/pool/host.h"
+#include "daemon/pool/survey.h"
 
 int16_t pool_worker_index(const struct pool *pool, int32_t cpu)
 {
@@ -70,6 +71,9 @@ static bool start(struct pool *pool, const struct topology *topology, struct err
     for (size_t i = 0; i < topology->worker_count; i++)
         if (!add_worker(pool, &topology->workers[i], err))
             return false;
+    pool->survey = survey_create(pool, topology, err);
+    if (!pool->survey)
+        return false;
 
     pthread_mutex_lock(&pool->lock);
     const bool ok = store_scan_queue(pool->store, resume_job, pool, err);
@@ -134,12 +138,21 @@ void pool_destroy(struct pool *pool)
         station_destroy(pool->workers[i].station);
         json_decref(pool->workers[i].host);
     }
+    survey_destroy(pool->survey);
     assembler_destroy(pool->assembler);
     TAILQ_FOREACH (submission, &pool->queue.all, all_link)
         task_free_job(submission->held);
     queue_free(&pool->queue);
     free(pool->workers);
     free(pool);
+}
+
+struct pool_load pool_read_load(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    const struct pool_load load = {pool->queue.unended - pool->queue.running, pool->queue.running};
+    pthread_mutex_unlock(&pool->lock);
+    return load;
 }
 
 json_t *pool_describe(struct pool *pool)
@@ -153,14 +166,21 @@ json_t *pool_describe(struct pool *pool)
                               json_pack("{si ss sO}", "cpu", worker->cpu, "clock",
                                         result_clock_name(station_clock(worker->station)),
                                         "core_type", json_object_get(worker->host, "core_type")));
-    pthread_mutex_lock(&pool->lock);
-    const json_int_t running = (json_int_t)pool->queue.running;
-    const json_int_t queued = (json_int_t)pool->queue.unended - running;
-    pthread_mutex_unlock(&pool->lock);
-    return json_pack("{sO so ss s{ss*} s{sI sI sI}}", "host", first->host, "workers", workers,
-                     "clock", result_clock_name(station_clock(first->station)), "unavailable",
-                     "pmu", no_pmu[0] ? no_pmu : NULL, "queue", "queued", queued, "running",
-                     running, "limit", (json_int_t)pool->max_queued);
+    const struct pool_load load = pool_read_load(pool);
+    json_t *const machine =
+        json_pack("{sO so ss s{ss*} s{sI sI sI}}", "host", first->host, "workers", workers, "clock",
+                  result_clock_name(station_clock(first->station)), "unavailable", "pmu",
+                  no_pmu[0] ? no_pmu : NULL, "queue", "queued", (json_int_t)load.queued, "running",
+                  (json_int_t)load.running, "limit", (json_int_t)pool->max_queued);
+    if (survey_describe(pool->survey, machine))
+        return machine;
+    json_decref(machine);
+    return NULL;
+}
+
+void pool_survey(struct pool *pool)
+{
+    survey_repeat(pool->survey);
 }
 
 json_t *pool_list_events(const struct pool *pool)

@@ -50,6 +50,18 @@ bool pool_cancel(struct pool *pool, const struct job_ref *ref, struct error *err
 void pool_list(struct pool *pool, bool queued, bool running, int64_t cursor, size_t limit,
                struct job_page *out);
 
+struct pool_load {
+    size_t queued, running;
+};
+
+struct pool_load pool_read_load(struct pool *pool);
+
+/* Whether a worker has jobs under way, and has begun no run for longer than they may last. */
+bool pool_is_overdue(struct pool *pool);
+
+/* Repeats the checks of GET /v1/host that measure; takes some seconds at most. */
+void pool_survey(struct pool *pool);
+
 /* The bodies of GET /v1/host and GET /v1/events. NULL when out of memory. */
 json_t *pool_describe(struct pool *pool);
 json_t *pool_list_events(const struct pool *pool);

@@ -69,8 +69,9 @@ static void choose_workers(const struct planner *planner, const char *isolated_l
 }
 
 /* hwloc's own parser takes "1-" for all CPUs from 1 on, and "010" for 8. */
-static bool parse_list(const char *text, hwloc_bitmap_t out)
+bool topology_parse_list(const char *text, cpu_set_t *out)
 {
+    CPU_ZERO(out);
     for (char *end = NULL;; text = end + 1) {
         const unsigned long first = strtoul(text, &end, 10);
         unsigned long last = first;
@@ -80,19 +81,35 @@ static bool parse_list(const char *text, hwloc_bitmap_t out)
         }
         if (end == text || last < first || last >= CPU_SETSIZE || (*end && *end != ','))
             return false;
-        hwloc_bitmap_set_range(out, (unsigned)first, (int)last);
+        for (size_t cpu = first; cpu <= last; cpu++)
+            CPU_SET(cpu, out);
         if (!*end)
             return true;
     }
+}
+
+void topology_print_list(const cpu_set_t *cpus, char *out, size_t size)
+{
+    hwloc_bitmap_t bitmap = hwloc_bitmap_alloc();
+
+    out[0] = '\0';
+    if (!bitmap)
+        return;
+    hwloc_cpuset_from_glibc_sched_affinity(NULL, bitmap, cpus, sizeof *cpus);
+    hwloc_bitmap_list_snprintf(out, size, bitmap);
+    hwloc_bitmap_free(bitmap);
 }
 
 static bool take_workers(const struct planner *planner, const char *cpu_list, struct error *err)
 {
     const hwloc_const_cpuset_t present = hwloc_topology_get_topology_cpuset(planner->machine);
     char present_list[200];
+    cpu_set_t listed;
 
-    if (parse_list(cpu_list, planner->workers) &&
-        hwloc_bitmap_isincluded(planner->workers, present))
+    const bool parsed = topology_parse_list(cpu_list, &listed);
+    hwloc_cpuset_from_glibc_sched_affinity(planner->machine, planner->workers, &listed,
+                                           sizeof listed);
+    if (parsed && hwloc_bitmap_isincluded(planner->workers, present))
         return true;
     hwloc_bitmap_list_snprintf(present_list, sizeof present_list, present);
     return error_set(err, ERROR_INVALID,

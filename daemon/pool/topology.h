@@ -27,3 +27,7 @@ bool topology_plan(const char *cpu_list, const char *isolated_list, const cpu_se
 /* Plans for this machine, and moves the calling thread, and so all that it starts, to the daemon's
  * CPUs. */
 bool topology_claim(const char *cpu_list, struct topology *out, struct error *err);
+
+/* Between a set and a list such as "2-5,8". An empty text is no list, and gives an empty set. */
+bool topology_parse_list(const char *text, cpu_set_t *out);
+void topology_print_list(const cpu_set_t *cpus, char *out, size_t size);

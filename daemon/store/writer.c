@@ -24,6 +24,7 @@ struct writer {
     pthread_cond_t work, progress;
     struct write_list pending;
     int64_t due_us;                 /* when to commit pending */
+    int64_t commit_began_us;        /* 0 between commits */
     size_t held_writes, held_bytes; /* handed over and not released */
     bool throttling, closing;
     bool failing; /* the writer thread's own */
@@ -57,7 +58,7 @@ static void commit_group(struct writer *writer, struct write_list *group)
             hopeless = true;
     }
     if (!together && !writer->failing)
-        LOG("cannot write: %s", err.message);
+        LOG_FAILURE("cannot write: %s", err.message);
     if (together && writer->failing)
         LOG("writing works again");
     writer->failing = !together;
@@ -109,10 +110,12 @@ static void *write_until_closed(void *context)
             struct write_list group = STAILQ_HEAD_INITIALIZER(group);
             const bool last_try = writer->closing;
             STAILQ_CONCAT(&group, &writer->pending);
+            writer->commit_began_us = clock_now_us(CLOCK_MONOTONIC);
             pthread_mutex_unlock(&writer->lock);
             commit_group(writer, &group);
             pthread_mutex_lock(&writer->lock);
             settle_group(writer, &group, last_try);
+            writer->commit_began_us = 0;
         }
     }
     pthread_mutex_unlock(&writer->lock);
@@ -221,4 +224,12 @@ void writer_stop_throttling(struct writer *writer)
     writer->throttling = false;
     pthread_mutex_unlock(&writer->lock);
     pthread_cond_broadcast(&writer->progress);
+}
+
+int64_t writer_commit_age_us(struct writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+    const int64_t began_us = writer->commit_began_us;
+    pthread_mutex_unlock(&writer->lock);
+    return began_us ? clock_now_us(CLOCK_MONOTONIC) - began_us : 0;
 }

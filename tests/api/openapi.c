@@ -164,6 +164,7 @@ START_TEST(real_replies_fit_the_document)
     record(200, "GET", "/v1/results?limit=2", NULL, NULL);
     record(200, "GET", "/v1/results?format=ndjson", NULL, NULL);
     record(200, "GET", "/v1/host", NULL, NULL);
+    record(200, "POST", "/v1/host/checks", NULL, NULL);
     record(200, "GET", "/v1/events", NULL, NULL);
     record(200, "GET", "/healthz", NULL, NULL);
     ck_assert(json_equal(http_get(server.http, "/openapi.json")->json, api));
