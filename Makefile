@@ -3,7 +3,7 @@ BUILD ?= build
 MAKEFLAGS += -j$(shell nproc) --no-print-directory
 
 PACKAGES := build-essential binutils pkg-config curl sqlite3 check clang-format clang-tidy \
-	shellcheck libmicrohttpd-dev libjansson-dev libpfm4-dev libzydis-dev libsqlite3-dev \
+	shellcheck valgrind libmicrohttpd-dev libjansson-dev libpfm4-dev libzydis-dev libsqlite3-dev \
 	libseccomp-dev libcurl4-openssl-dev libsodium-dev libinih-dev libhwloc-dev libelf-dev \
 	libsystemd-dev systemd help2man debhelper \
 	python3-jsonschema
@@ -28,7 +28,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 programs = $(patsubst %.c,$(BUILD)/%,$(call sources,$(1)))
 
 PROTO := $(call sources,proto)
-DAEMON := $(filter-out daemon/main.c,$(call sources,daemon daemon/*))
+DAEMON := $(filter-out daemon/main.c,$(call sources,daemon daemon/* daemon/measure/count))
 CLIENT := $(call sources,client)
 TESTS := $(call programs,tests/unit tests/api)
 BENCHES := $(call programs,tests/bench)
@@ -135,7 +135,7 @@ $(BUILD)/lint/%.ok: %.c .clang-tidy
 
 lint: $(patsubst %.c,$(BUILD)/lint/%.ok,$(filter %.c,$(C_FILES)))
 	clang-format --dry-run --Werror $(C_FILES)
-	shellcheck $(SCRIPTS)
+	shellcheck valgrind $(SCRIPTS)
 
 format:
 	clang-format -i $(C_FILES)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "client/count_view.h"
 #include "client/member.h"
 #include "client/terminal.h"
 #include "client/tree_view.h"
@@ -13,6 +14,7 @@ enum { NUMBER_SIZE = 32, BRIEF_LISTING = 20, WIDEST_KEY = 60, ID_WIDTH = 34, BEG
 
 const struct option_spec job_view_options[] = {
     {"verbose", .help = "also show the method, the starting state and the whole listing"},
+    {"callgrind", "FILE", .help = "also write the counts of mode count there, for KCachegrind"},
     JOB_VIEW_REQUIRE_STABLE,
     {0},
 };
@@ -175,6 +177,11 @@ static void print_job(const json_t *job, bool verbose)
         terminal_line("name   %s", member_text(job, "name"));
     json_object_foreach (json_object_get(job, "labels"), key, value)
         terminal_line("label  %s=%s", key, json_string_value(value));
+    if (json_object_get(result, "counts")) {
+        count_view_print(result, verbose);
+        print_requested(result, verbose);
+        return;
+    }
     print_code(json_object_get(result, "code"), verbose);
     if (member_is(job, "state", "failed"))
         print_error(json_object_get(job, "error"));
@@ -203,13 +210,19 @@ enum status job_view_batch_status(const json_t *batch)
     return json_is_true(json_object_get(batch, "passed")) ? STATUS_OK : STATUS_FAILED;
 }
 
-enum status job_view_show(const struct arguments *arguments, const struct api *api)
+enum status job_view_show(const struct arguments *arguments, struct api *api)
 {
     if (arguments->json)
         api_print_reply(api);
     else
         print_job(api_reply(api), options_value(arguments, "verbose") != NULL);
-    return job_view_status(arguments, api_reply(api));
+
+    const enum status status = job_view_status(arguments, api_reply(api));
+    const char *const profile = options_value(arguments, "callgrind");
+    if (!profile || !member_is(api_reply(api), "state", "done"))
+        return status;
+    const enum status saved = count_view_save_callgrind(api, profile);
+    return saved == STATUS_OK ? status : saved;
 }
 
 void job_view_batch_summary(const json_t *batch, char text[BATCH_SUMMARY_SIZE])

@@ -7,15 +7,16 @@
 #include "client/api.h"
 #include "client/options.h"
 
-/* --verbose, and --require-stable. */
+/* --verbose, --callgrind and --require-stable. */
 extern const struct option_spec job_view_options[];
 #define JOB_VIEW_REQUIRE_STABLE                                                                    \
     {                                                                                              \
         "require-stable", .help = "exit with status 4 if a result is not stable"                   \
     }
 
-/* Prints the last reply, a job, as the arguments ask; returns the exit status that it earns. */
-enum status job_view_show(const struct arguments *arguments, const struct api *api);
+/* Prints the last reply, a job, as the arguments ask; returns the exit status that it earns.
+ * With --callgrind, the last reply is then another. */
+enum status job_view_show(const struct arguments *arguments, struct api *api);
 
 /* The same for a batch, which is one line. */
 enum status job_view_show_batch(const struct arguments *arguments, const struct api *api);

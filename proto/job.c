@@ -8,7 +8,7 @@
 #include "proto/result.h"
 #include "proto/spelling.h"
 
-enum { DEFAULT_TIMEOUT_MS = 2000, HIGHEST_CPU = 8191 };
+enum { DEFAULT_TIMEOUT_MS = 2000, DEFAULT_COUNT_TIMEOUT_MS = 5000, HIGHEST_CPU = 8191 };
 
 /* In the order of their enums. */
 static const char *const syntaxes[] = {"auto", "intel", "att", NULL};
@@ -257,10 +257,14 @@ static bool check_together(const struct job *job, struct error *err)
 {
     if (!job->text)
         return error_invalid(err, "/asm", "the job has no code; give asm or hex");
-    if (job->mode != MODE_CYCLES && job->mode != MODE_UOPS)
+    if (job->mode != MODE_CYCLES && job->mode != MODE_UOPS && job->mode != MODE_COUNT)
         return error_invalid(err, "/mode",
-                             "mode: %s is not supported by this version; use cycles or uops",
+                             "mode: %s is not supported by this version; use cycles, uops or count",
                              job_mode_name(job->mode));
+    if (job->mode == MODE_COUNT && job->counter_count)
+        return error_invalid(err, "/counters",
+                             "counters: mode count runs a rewritten copy of the code, whose events "
+                             "would mislead; count them in a job of mode cycles");
     if (job->controls.repetition == REPETITION_DUPLICATE && job->controls.loops > 1)
         return error_invalid(err, "/loops",
                              "loops: repetition \"duplicate\" has no loop; leave one of them out");
@@ -269,11 +273,14 @@ static bool check_together(const struct job *job, struct error *err)
 
 bool job_parse(json_t *json, struct job *out, struct error *err)
 {
-    *out = (struct job){.cpu = JOB_ANY_CPU, .controls.timeout_ms = DEFAULT_TIMEOUT_MS};
+    *out = (struct job){.cpu = JOB_ANY_CPU};
     if (!read_fields(json, out, err) || !check_together(out, err)) {
         job_free(out);
         return false;
     }
+    if (!out->controls.timeout_ms)
+        out->controls.timeout_ms =
+            out->mode == MODE_COUNT ? DEFAULT_COUNT_TIMEOUT_MS : DEFAULT_TIMEOUT_MS;
     out->json = json_incref(json);
     return true;
 }

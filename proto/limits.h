@@ -22,6 +22,11 @@ enum {
     LIMIT_LOOPS = 100000000,
     LIMIT_TIMEOUT_MS = 600000,
     LIMIT_LISTED_INSTRUCTIONS = 10000, /* in a result's disassembly */
+    LIMIT_COUNTED_CODE_BYTES = 8 << 20,
+    LIMIT_HIDDEN_TARGETS = 64, /* of branches, that decoding misses; each costs another run */
+    LIMIT_REWRITTEN_BYTES = 128 << 20,   /* that code with its counters */
+    LIMIT_COUNTED_INSTRUCTIONS = 200000, /* listed in the counts: all of each function that ran */
+    LIMIT_COUNTED_TEXT_BYTES = 32 << 20, /* their symbols and texts */
 };
 
 /* What a request may ask for. */

@@ -2,28 +2,65 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/history/callgrind.h"
 #include "daemon/http/body.h"
 #include "daemon/http/listing.h"
 #include "daemon/http/reply.h"
 #include "daemon/http/routes.h"
+
+/* Closes a stream from open_memstream, and frees its text unless all went well. */
+static bool finish_text(FILE *out, char **text, bool printed, struct error *err)
+{
+    const bool whole = !ferror(out);
+
+    if (fclose(out) == 0 && whole && printed)
+        return true;
+    free(*text);
+    return printed && error_out_of_memory(err);
+}
+
+/* The caller frees *text, unless this fails. */
+static bool print_job(const struct request *request, const struct job_ref *ref, char **text,
+                      size_t *size, enum job_state *state, struct error *err)
+{
+    FILE *const out = open_memstream(text, size);
+
+    if (!out)
+        return error_out_of_memory(err);
+    const bool printed = store_print_job(request->store, ref, pool_state(request->pool, ref),
+                                         DETAIL_WHOLE, out, state, err);
+    fputc('\n', out);
+    return finish_text(out, text, printed, err);
+}
+
+static bool reply_callgrind(struct request *request, const struct job_ref *ref, struct error *err)
+{
+    char *text = NULL;
+    size_t size = 0;
+    enum job_state state;
+
+    if (!print_job(request, ref, &text, &size, &state, err))
+        return false;
+    json_t *const job = json_loadb(text, size, 0, NULL);
+    free(text);
+    FILE *const out = job ? open_memstream(&text, &size) : NULL;
+    const bool ok = out ? finish_text(out, &text, callgrind_write(job, out, err), err)
+                        : error_out_of_memory(err);
+    json_decref(job);
+    return ok &&
+           reply_with(request, MHD_HTTP_OK, "text/plain; charset=utf-8",
+                      MHD_create_response_from_buffer(size, text, MHD_RESPMEM_MUST_FREE), err);
+}
 
 static bool reply_job(struct request *request, const struct job_ref *ref,
                       const struct wait_terms *terms, bool submitted, struct error *err)
 {
     char *text = NULL;
     size_t size = 0;
-    FILE *const out = open_memstream(&text, &size);
     enum job_state state = STATE_QUEUED;
 
-    if (!out)
-        return error_out_of_memory(err);
-    const bool printed = store_print_job(request->store, ref, pool_state(request->pool, ref),
-                                         DETAIL_WHOLE, out, &state, err);
-    const bool whole = fputc('\n', out) != EOF && !ferror(out);
-    if (fclose(out) != 0 || !whole || !printed) {
-        free(text);
-        return printed && error_out_of_memory(err);
-    }
+    if (!print_job(request, ref, &text, &size, &state, err))
+        return false;
 
     /* A job that is posted and waited for is its own gate, so that curl --fail stops a build. */
     const bool ended = state >= STATE_DONE;
@@ -97,13 +134,17 @@ static bool read_id(const struct request *request, struct job_ref *out, struct e
 
 bool jobs_show(struct request *request, struct error *err)
 {
+    static const char *const formats[] = {"json", "callgrind", NULL};
+    const char *format = NULL;
     struct wait_terms terms;
     struct job_ref ref;
 
-    if (!request_wait_terms(request, &terms, err) || !read_id(request, &ref, err))
+    if (!request_wait_terms(request, &terms, err) ||
+        !request_choice(request, "format", formats, &format, err) || !read_id(request, &ref, err))
         return false;
     pool_wait(request->pool, &ref, &terms.patience);
-    return reply_job(request, &ref, &terms, false, err);
+    return format == formats[1] ? reply_callgrind(request, &ref, err)
+                                : reply_job(request, &ref, &terms, false, err);
 }
 
 bool jobs_cancel(struct request *request, struct error *err)

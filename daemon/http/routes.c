@@ -10,7 +10,7 @@ const struct route routes[] = {
     {"POST", "/v1/jobs", jobs_submit, QUERY("wait", "gate"), .body_limit = LIMIT_JOB_BODY_BYTES,
      .upload_type = "text/x-asm"},
     {"GET", "/v1/jobs", jobs_list, QUERY("state", "limit", "cursor")},
-    {"GET", "/v1/jobs/{id}", jobs_show, QUERY("wait", "gate")},
+    {"GET", "/v1/jobs/{id}", jobs_show, QUERY("wait", "gate", "format")},
     {"DELETE", "/v1/jobs/{id}", .handle = jobs_cancel},
     {"POST", "/v1/batches", batches_submit, QUERY("wait", "gate"),
      .body_limit = LIMIT_BATCH_BODY_BYTES, .upload_type = "application/x-ndjson"},

@@ -120,7 +120,7 @@ struct listing {
 static const char *control_field(const struct plan *plan, uint64_t address)
 {
     static const char *const names[] = {"loops_left", "saved_rcx",  "snippet_rsp", "begin_timing",
-                                        "end_timing", "begin_init", "end_init"};
+                                        "end_timing", "begin_init", "end_init",    "stand_in"};
     _Static_assert(COUNT_OF(names) == sizeof(struct harness_control) / 8, "one name a field");
     const uint64_t index = (address - layout_control_address(plan)) / 8;
 

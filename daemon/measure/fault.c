@@ -234,12 +234,20 @@ static void explain_timeout(const struct snippet *snippet, struct error *err)
               snippet->controls.timeout_ms);
 }
 
+void fault_name_function(struct error *err, const char *symbol, const char *plain_name)
+{
+    char prefix[sizeof err->symbol + 8];
+
+    snprintf(err->symbol, sizeof err->symbol, "%s", symbol);
+    snprintf(prefix, sizeof prefix, "in %.128s, ", plain_name);
+    prefix_message(err, prefix);
+}
+
 static bool explain_in_function(const struct snippet *snippet, const struct fault *fault,
                                 struct error *err)
 {
     const struct image *const image = snippet->call->image;
     const uint64_t rip = fault->rip - follows_instruction(fault) - (fault->signal == SIGSYS);
-    char prefix[sizeof err->symbol + 8];
 
     if (call_fault_explain(snippet->call, rip, fault->trap == TRAP_PAGE_FAULT ? fault->address : 0,
                            err))
@@ -255,9 +263,7 @@ static bool explain_in_function(const struct snippet *snippet, const struct faul
     else
         explain_instruction(&scene, err);
     decode_blame(&code, offset, err);
-    snprintf(err->symbol, sizeof err->symbol, "%s", function->name);
-    snprintf(prefix, sizeof prefix, "in %.128s, ", function->plain_name);
-    prefix_message(err, prefix);
+    fault_name_function(err, function->name, function->plain_name);
     return false;
 }
 

@@ -118,7 +118,10 @@ static void put_body(struct writer *writer, enum body_kind kind, struct body *bo
     put_control(writer, OPCODE("\xff\x15"), timed ? CONTROL(begin_timing) : CONTROL(begin_init));
     put_control(writer, OPCODE("\x48\x8b\x25"), CONTROL(snippet_rsp)); /* mov rsp, [] */
     put(writer, OPCODE("\x0f\xae\xe8"));                               /* lfence */
-    put_jump(writer, OPCODE("\xe9"), body->start);
+    if (kind == BODY_LONG && plan->stand_in.entry)
+        put_control(writer, OPCODE("\xff\x25"), CONTROL(stand_in));
+    else
+        put_jump(writer, OPCODE("\xe9"), body->start);
     body->end = writer->size;
 }
 

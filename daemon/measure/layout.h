@@ -37,6 +37,7 @@ struct harness_control {
     uint64_t snippet_rsp;
     uint64_t begin_timing, end_timing; /* addresses in enter.S */
     uint64_t begin_init, end_init;
+    uint64_t stand_in;
 };
 
 /* Bytes that layout_write needs at most, in whole pages. */

@@ -230,6 +230,11 @@ void station_destroy(struct station *station)
     free(station);
 }
 
+int32_t station_cpu(const struct station *station)
+{
+    return station->cpu;
+}
+
 enum result_clock station_clock(const struct station *station)
 {
     return events_cycles(station->events)->unavailable[0] ? CLOCK_KIND_TSC : CLOCK_KIND_PMU;

@@ -23,6 +23,7 @@ struct station *station_create(int32_t cpu, struct error *err);
 /* Accepts NULL. No call on the station may be under way. */
 void station_destroy(struct station *station);
 
+int32_t station_cpu(const struct station *station);
 enum result_clock station_clock(const struct station *station);
 
 /* What this core can count; lives as long as the station. */

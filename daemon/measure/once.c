@@ -5,6 +5,19 @@
 #include "daemon/measure/describe.h"
 #include "daemon/measure/trial.h"
 
+static bool analyse(const struct once_request *request, const struct core_model *model,
+                    struct analysis *out, struct error *err)
+{
+    if (!planner_analyse(request->snippet, model, out, err))
+        return false;
+    const struct start natural = out->starts[0];
+    out->starts[0] = out->starts[request->first_start];
+    out->starts[request->first_start] = natural;
+    if (request->fixed_start)
+        out->start_count = 1;
+    return true;
+}
+
 bool once_run(struct station *station, const struct once_request *request,
               const struct run_control *control, struct once_outcome *out, struct error *err)
 {
@@ -17,11 +30,15 @@ bool once_run(struct station *station, const struct once_request *request,
     trial.setting.once = true;
     trial.setting.read_ranges = request->ranges;
     trial.setting.read_range_count = request->range_count;
-    struct plan *const plan =
-        planner_analyse(request->snippet, &trial.setting.model, &analysis, err)
-            ? trial_execute(&trial, &findings, err)
-            : NULL;
+    trial.setting.stand_in = request->stand_in;
+    struct plan *const plan = analyse(request, &trial.setting.model, &analysis, err)
+                                  ? trial_execute(&trial, &findings, err)
+                                  : NULL;
+    out->fault = findings.report.fault;
     if (plan) {
+        const uint32_t used = findings.report.start, first = request->first_start;
+
+        out->start_index = used == 0 ? first : used == first ? 0 : used;
         out->state = findings.report.final;
         out->memory = findings.memory;
         findings.memory = (struct bytes){0};

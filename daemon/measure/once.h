@@ -2,12 +2,15 @@
 #pragma once
 
 #include "daemon/measure/measure.h"
-#include "daemon/measure/plan.h"
+#include "daemon/measure/report.h"
 
 struct once_request {
     const struct snippet *snippet;
     const struct address_range *ranges; /* to read back; each within one of its mappings */
     size_t range_count;
+    uint32_t first_start; /* which of the snippet's starting values to try first */
+    bool fixed_start;     /* try no others */
+    struct stand_in stand_in;
 };
 
 /* All of it is the snippet's to choose. */
@@ -15,6 +18,8 @@ struct once_outcome {
     struct final_state state;
     struct bytes memory; /* the ranges, one after another */
     json_t *start;       /* as in a result */
+    uint32_t start_index;
+    struct fault fault; /* after a failure; its signal is 0 if there was none */
 };
 
 /* Starts the snippet as measure_snippet would: with its init, pages on demand, and the first

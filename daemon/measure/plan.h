@@ -56,6 +56,12 @@ struct refill {
     uint64_t mapping; /* its index */
 };
 
+/* Code in a mapping that runs in place of a single repetition, and ends by jumping to its end. */
+struct stand_in {
+    struct address_range code;
+    uint64_t entry; /* 0 for none */
+};
+
 /* The layout of this is known to enter.S. */
 struct general_state {
     uint64_t registers[ADDRESS_REGISTER_COUNT];
@@ -103,6 +109,7 @@ struct plan {
 
     bool once; /* time nothing: run one repetition, and copy read_ranges to read_bytes */
     struct span read_ranges;
+    struct stand_in stand_in;
 
     bool looped;
     uint32_t unroll;

@@ -258,6 +258,7 @@ static uint32_t append_read_ranges(struct builder *builder, const struct plan_se
     uint64_t size = 0;
 
     builder->head.once = setting->once;
+    builder->head.stand_in = setting->stand_in;
     builder->head.read_ranges = begin_span(builder, sizeof(uint64_t));
     for (size_t i = 0; i < setting->read_range_count; i++) {
         append_item(builder, &builder->head.read_ranges, &setting->read_ranges[i],

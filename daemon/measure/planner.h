@@ -14,6 +14,7 @@ struct plan_setting {
     bool once; /* as in struct plan */
     const struct address_range *read_ranges;
     size_t read_range_count;
+    struct stand_in stand_in;
 };
 
 /* The events to open, in the order that struct plan gives. */

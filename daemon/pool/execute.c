@@ -1,5 +1,7 @@
 #include "daemon/pool/execute.h"
 
+#include "daemon/measure/count/count.h"
+
 bool execute_job(struct assembler *assembler, struct station *station, const struct job *job,
                  const struct run_control *control, struct result *out, struct error *err)
 {
@@ -9,7 +11,9 @@ bool execute_job(struct assembler *assembler, struct station *station, const str
 
     if (!source_build_snippet(assembler, job, &snippet, err))
         return false;
-    const bool ok = measure_snippet(station, &snippet, &counters, control, out, err);
+    const bool ok = job->mode == MODE_COUNT
+                        ? count_snippet(station, &snippet, control, out, err)
+                        : measure_snippet(station, &snippet, &counters, control, out, err);
     if (!out->code_hash[0])
         hex_hash(snippet.code.data, snippet.code.size, out->code_hash);
     snippet_free(&snippet);

@@ -18,7 +18,7 @@ void text_real(FILE *out, double real)
     char digits[32] = "null";
 
     if (isfinite(real))
-        snprintf(digits, sizeof digits, "%.6g", real);
+        snprintf(digits, sizeof digits, "%.*g", real == trunc(real) ? 17 : 6, real);
     fputs(digits, out);
     /* Typed readers take 3 for an integer. */
     if (isfinite(real) && !strpbrk(digits, ".e"))

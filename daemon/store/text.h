@@ -15,7 +15,8 @@ enum {
 /* text is UTF-8. NULL prints null. */
 void text_string(FILE *out, const char *text);
 
-/* Six significant digits; null unless finite. */
+/* Six significant digits, but a whole number, which may be an exact count, in full; null unless
+ * finite. */
 void text_real(FILE *out, double real);
 
 /* "2027-01-31T09:30:00.000000Z" */

@@ -143,6 +143,8 @@ START_TEST(real_replies_fit_the_document)
            "{\"asm\": \"add rax, [rbx]\", \"counters\": [\"instructions\", \"page-faults\"], "
            "\"raw_samples\": true, \"harness\": true, \"labels\": {\"a\": \"b\"}}");
     record(200, "POST", "/v1/jobs?wait=50", NULL, "{\"asm\": \".fill 9000, 1, 0x90\"}");
+    record(200, "POST", "/v1/jobs?wait=50", NULL,
+           "{\"asm\": \"jz 1f; addps xmm0, xmm1; 1: nop\", \"mode\": \"count\"}");
     record(422, "POST", "/v1/jobs?wait=50", NULL, "{\"asm\": \"mov rax, rbz\"}");
     record(422, "POST", "/v1/jobs?wait=50", NULL, "{\"asm\": \"mov rax, [0]\"}");
     record(400, "POST", "/v1/jobs", NULL, "{\"unroll\": 0}");

@@ -45,6 +45,7 @@ void pass_set_up(void)
         .end_timing = (uintptr_t)enter_end_timing,
         .begin_init = (uintptr_t)enter_begin_init,
         .end_init = (uintptr_t)enter_end_init,
+        .stand_in = plan->stand_in.entry,
     };
 }
 
@@ -152,6 +153,8 @@ void pass_locate(struct fault *fault)
 
     if (!pass.running) {
         fault->place = PLACE_HARNESS;
+    } else if (address_within(fault->rip, plan->stand_in.code.address, plan->stand_in.code.size)) {
+        fault->place = PLACE_CODE;
     } else if (position > body->tail - body->start || !body->copies) {
         fault->place = PLACE_ELSEWHERE;
     } else {
