@@ -28,7 +28,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 programs = $(patsubst %.c,$(BUILD)/%,$(call sources,$(1)))
 
 PROTO := $(call sources,proto)
-DAEMON := $(filter-out daemon/main.c,$(call sources,daemon daemon/* daemon/measure/count))
+DAEMON := $(filter-out daemon/main.c,$(call sources,daemon daemon/* daemon/code/forms daemon/measure/count))
 CLIENT := $(call sources,client)
 TESTS := $(call programs,tests/unit tests/api)
 BENCHES := $(call programs,tests/bench)

@@ -37,7 +37,7 @@ uint8_t facts_float_bytes(const struct instruction *instruction, const ZydisDeco
     }
 }
 
-static int32_t x87_height_change(const ZydisDecodedInstruction *info)
+int32_t facts_x87_height_change(const ZydisDecodedInstruction *info)
 {
     switch (info->mnemonic) {
     case ZYDIS_MNEMONIC_FLD:
@@ -146,7 +146,7 @@ static void note_instruction(struct facts *facts, const struct instruction *inst
             facts->vector_indexes |= 1U << ZydisRegisterGetId(operand->mem.index);
         }
     }
-    facts->x87.height += x87_height_change(info);
+    facts->x87.height += facts_x87_height_change(info);
     facts->x87.peak = MAX_OF(facts->x87.peak, facts->x87.height);
     facts->writes_memory |= info->mnemonic == ZYDIS_MNEMONIC_CLZERO;
     facts->moves_segments |= info->meta.category == ZYDIS_CATEGORY_RDWRFSGS;

@@ -36,3 +36,6 @@ uint8_t facts_float_bytes(const struct instruction *instruction,
 
 /* Whether the instruction moves or combines bits with no regard to what they mean. */
 bool facts_moves_bits(const ZydisDecodedInstruction *info);
+
+/* Entries that the instruction pushes on the x87 stack; negative if it pops. */
+int32_t facts_x87_height_change(const ZydisDecodedInstruction *info);

@@ -1,0 +1,21 @@
+/* Every form that Zydis's encoder can make, found by trying operands. Safe from any thread. */
+#pragma once
+
+#include "daemon/code/forms/form.h"
+
+/* A form must match both lists; an empty one matches all. */
+struct form_filter {
+    const char *const *mnemonics, *const *extensions;
+    size_t mnemonic_count, extension_count;
+};
+
+/* By mnemonic, in the same order on every machine; no two have the same text. Forms that are
+ * skipped are among them. Masks, broadcasts and rounding appear only where a form needs them. */
+struct form_list {
+    struct form *items;
+    size_t count, capacity;
+};
+
+/* All forms take about a second. An unknown name is ERROR_INVALID, with the pointer
+ * "/mnemonics/N" or "/extensions/N". The caller frees out->items, after a failure too. */
+bool enumerate_forms(const struct form_filter *filter, struct form_list *out, struct error *err);
