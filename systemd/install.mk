@@ -5,6 +5,7 @@ BINDIR ?= $(PREFIX)/bin
 CONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),,$(PREFIX))/etc/snipbench
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 DOCDIR ?= $(PREFIX)/share/doc/snipbench
+DEBDIR ?= $(BUILD)
 MANDIR := $(PREFIX)/share/man
 COMPLETIONDIR := $(PREFIX)/share/bash-completion/completions
 SYSUSERS := $(PREFIX)/lib/sysusers.d/snipbench.conf
@@ -47,13 +48,13 @@ uninstall:
 
 # debhelper wants debian/ at the top of a tree, so it gets one that holds only what is installed.
 deb: all
-	$(RM) -r $(BUILD)/deb
-	$(MAKE) install DESTDIR=$(abspath $(BUILD))/deb/stage PREFIX=/usr UNITDIR=/lib/systemd/system
-	cp -r systemd/debian $(BUILD)/deb/
+	$(RM) -r $(DEBDIR)/deb
+	$(MAKE) install DESTDIR=$(abspath $(DEBDIR))/deb/stage PREFIX=/usr UNITDIR=/lib/systemd/system
+	cp -r systemd/debian $(DEBDIR)/deb/
 	printf 'snipbench ($(VERSION)) stable; urgency=medium\n\n  * Version $(VERSION).\n\n -- %s  %s\n' \
 		"$$(sed -n 's/^Maintainer: //p' systemd/debian/control)" "$$(date -R)" \
-		>$(BUILD)/deb/debian/changelog
-	cd $(BUILD)/deb && env -u MAKEFLAGS DEB_BUILD_OPTIONS=noautodbgsym DEB_RULES_REQUIRES_ROOT=no \
+		>$(DEBDIR)/deb/debian/changelog
+	cd $(DEBDIR)/deb && env -u MAKEFLAGS DEB_BUILD_OPTIONS=noautodbgsym DEB_RULES_REQUIRES_ROOT=no \
 		debian/rules binary
 
 # Needs root, debootstrap and qemu-system-x86, and installs nothing on this machine.

@@ -1,5 +1,6 @@
 #include "daemon/pool/fitness.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -246,8 +247,9 @@ static void check_isolation(const struct machine *machine, struct finding *out)
 
     CPU_AND(&common, &machine->workers, &machine->topology->daemon_cpus);
     if (CPU_COUNT(&common)) {
-        find(out, WARN, "the daemon's own threads run on CPU %s too; leave a CPU out of \"cpus\"",
-             list_of(&common).at);
+        find(out, WARN, "the daemon's own threads run on CPU %s too", list_of(&common).at);
+        CURE(out,
+             "sudoedit /etc/snipbench/snipbenchd.conf && " RESTART "  # leave a CPU out of cpus");
         return;
     }
     CPU_AND(&common, &machine->workers, &machine->isolated);
@@ -296,7 +298,10 @@ static void check_assembler(const struct machine *machine, struct finding *out)
         return;
     }
     find(out, FAIL, "every job with assembly text fails: %s", failure->message);
-    if (strstr(failure->message, "Landlock"))
+    if (strstr(failure->message, strerror(EPERM)))
+        CURE(out, "sudo systemctl edit snipbench  # add SystemCallFilter=capset seccomp setrlimit "
+                  "landlock_create_ruleset landlock_add_rule landlock_restrict_self");
+    else if (strstr(failure->message, "Landlock"))
         CURE(out, BOOT_WITH("landlock", "lsm=landlock,'$(cat /sys/kernel/security/lsm)'"));
     else
         CURE(out,
@@ -327,10 +332,11 @@ static void check_noise(const struct machine *machine, struct finding *out)
         find(out, WARN, "CPU %s is noisy: runs differ by up to %.2f%%, and %u of %u were stable%s",
              list_of(&noisy).at, 100 * all.spread, all.stable_runs, all.runs,
              machine->guest ? "; the cause may be on the host" : "");
-        CURE(out, "sudo systemctl set-property user.slice AllowedCPUs=%s",
+        CURE(out, "sudo systemctl set-property --runtime user.slice AllowedCPUs=%s",
              list_of(&machine->topology->daemon_cpus).at);
     } else if (CPU_COUNT(&unmeasured)) {
-        find(out, UNKNOWN, "CPU %s was too busy to be measured", list_of(&unmeasured).at);
+        find(out, UNKNOWN, "CPU %s could not be measured; try again when no long job runs",
+             list_of(&unmeasured).at);
         CURE(out, "snipbench doctor");
     } else {
         find(out, OK, "runs differ by at most %.2f%%, and %u of %u were stable", 100 * all.spread,

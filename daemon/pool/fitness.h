@@ -7,7 +7,7 @@
 /* One worker's repeated measurements of a fixed snippet. */
 struct noise {
     uint32_t runs, stable_runs; /* no runs: not measured */
-    double spread;              /* (highest - lowest) / median */
+    double spread;              /* (highest - lowest) / highest */
     double dropped;             /* the share of samples that were disturbed */
     int64_t measured_us;        /* on CLOCK_BOOTTIME */
 };

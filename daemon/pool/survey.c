@@ -81,8 +81,10 @@ static void *measure_noise(void *context)
     if (noise.runs < FEWEST_RUNS)
         return NULL;
     statistics_sort(values, noise.runs);
-    const float median = statistics_quantile(values, noise.runs, 0.5F);
-    noise.spread = median > 0 ? (values[noise.runs - 1] - values[0]) / median : 1;
+    const float highest = values[noise.runs - 1];
+    if (highest <= 0)
+        return NULL;
+    noise.spread = (highest - values[0]) / highest;
     noise.dropped = (double)dropped / (kept + dropped);
     noise.measured_us = clock_now_us(CLOCK_BOOTTIME);
     pthread_mutex_lock(&survey->lock);

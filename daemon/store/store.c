@@ -103,9 +103,9 @@ void store_close(struct store *store)
     free(store);
 }
 
-int64_t store_commit_age_us(struct store *store)
+int64_t store_stall_us(struct store *store)
 {
-    return writer_commit_age_us(store->writer);
+    return writer_stall_us(store->writer);
 }
 
 struct writer *store_writer(struct store *store)

@@ -23,8 +23,8 @@ void store_begin_closing(struct store *store);
 /* Commits what is under way. Accepts NULL. */
 void store_close(struct store *store);
 
-/* How long the commit under way has taken so far; 0 if there is none. */
-int64_t store_commit_age_us(struct store *store);
+/* How long writes have waited since a commit last ended, well or not; 0 if none waits. */
+int64_t store_stall_us(struct store *store);
 
 /* Gives the id under which this description of a host is stored. */
 bool store_add_host(struct store *store, const json_t *description, int64_t *id, struct error *err);

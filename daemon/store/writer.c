@@ -24,7 +24,7 @@ struct writer {
     pthread_cond_t work, progress;
     struct write_list pending;
     int64_t due_us;                 /* when to commit pending */
-    int64_t commit_began_us;        /* 0 between commits */
+    int64_t waited_since_us;        /* for the next commit to end; 0 if there is no work */
     size_t held_writes, held_bytes; /* handed over and not released */
     bool throttling, closing;
     bool failing; /* the writer thread's own */
@@ -110,12 +110,12 @@ static void *write_until_closed(void *context)
             struct write_list group = STAILQ_HEAD_INITIALIZER(group);
             const bool last_try = writer->closing;
             STAILQ_CONCAT(&group, &writer->pending);
-            writer->commit_began_us = clock_now_us(CLOCK_MONOTONIC);
             pthread_mutex_unlock(&writer->lock);
             commit_group(writer, &group);
             pthread_mutex_lock(&writer->lock);
             settle_group(writer, &group, last_try);
-            writer->commit_began_us = 0;
+            writer->waited_since_us =
+                STAILQ_EMPTY(&writer->pending) ? 0 : clock_now_us(CLOCK_MONOTONIC);
         }
     }
     pthread_mutex_unlock(&writer->lock);
@@ -163,6 +163,8 @@ static void enqueue(struct writer *writer, struct write *write, bool urgent)
 {
     const bool first = STAILQ_EMPTY(&writer->pending);
 
+    if (!writer->waited_since_us)
+        writer->waited_since_us = clock_now_us(CLOCK_MONOTONIC);
     STAILQ_INSERT_TAIL(&writer->pending, write, link);
     if (urgent)
         writer->due_us = 0;
@@ -226,10 +228,10 @@ void writer_stop_throttling(struct writer *writer)
     pthread_cond_broadcast(&writer->progress);
 }
 
-int64_t writer_commit_age_us(struct writer *writer)
+int64_t writer_stall_us(struct writer *writer)
 {
     pthread_mutex_lock(&writer->lock);
-    const int64_t began_us = writer->commit_began_us;
+    const int64_t since_us = writer->waited_since_us;
     pthread_mutex_unlock(&writer->lock);
-    return began_us ? clock_now_us(CLOCK_MONOTONIC) - began_us : 0;
+    return since_us ? clock_now_us(CLOCK_MONOTONIC) - since_us : 0;
 }

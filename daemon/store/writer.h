@@ -44,4 +44,4 @@ void writer_hand_over(struct writer *writer, struct write *write, bool urgent);
 /* From now on writer_hand_over never waits, so a failing disk cannot hold up a shutdown. */
 void writer_stop_throttling(struct writer *writer);
 
-int64_t writer_commit_age_us(struct writer *writer);
+int64_t writer_stall_us(struct writer *writer);

@@ -72,6 +72,7 @@ step_package() {
 
 step_boot() {
     local run='systemd.run=/trial/inside.sh systemd.run_success_action=poweroff'
+    run+=' systemd.run_failure_action=poweroff systemd.show_status=false'
 
     cp "$here/inside.sh" "$guest/trial/"
     rm -f "$scratch/disk"
@@ -80,7 +81,7 @@ step_boot() {
         -display none -serial stdio -monitor none -no-reboot \
         -drive "file=$scratch/disk,format=raw,if=virtio,cache=unsafe" \
         -kernel "$guest/vmlinuz" -initrd "$guest/initrd.img" \
-        -append "root=/dev/vda rw console=ttyS0 quiet panic=-1 $run systemd.run_failure_action=poweroff" \
+        -append "root=/dev/vda rw console=ttyS0 quiet panic=-1 isolcpus=1 $run" \
         </dev/null | tee "$scratch/console"
     grep -q '^[0-9]* passed, 0 failed' "$scratch/console"
 }

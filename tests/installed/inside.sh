@@ -119,6 +119,8 @@ try_watchdog() {
 }
 
 try_tokens() {
+    local before
+
     listen_on 0.0.0.0:7780
     systemctl start snipbench >/dev/null 2>&1
     check 'no public socket without tokens' prints 'could run code here' journalctl -u snipbench
@@ -129,9 +131,10 @@ try_tokens() {
     check 'activation, with a token' env SNIPBENCH_TOKEN=first-0123456789abcdef snipbench run nop
     check 'none without' prints 'needs a token' job '"hex": "90"'
     echo second-0123456789abcdef >/etc/snipbench/tokens
+    before=$(property MainPID)
     check 'reload' systemctl reload snipbench
     check 'the new token' eventually env SNIPBENCH_TOKEN=second-0123456789abcdef snipbench host
-    check 'reloading is no restart' prints '^0$' property NRestarts
+    check 'reloading is no restart' prints "^$before$" property MainPID
     rm -r /etc/snipbench/tokens /etc/systemd/system/snipbench.socket.d
 }
 
@@ -141,6 +144,8 @@ check 'it has started' systemctl is-active snipbench
 check 'not as root' prints '^snipbench$' stat -c %U "/proc/$(property MainPID)"
 check 'exposure at most 2.0' systemd-analyze security --threshold=20 snipbench
 systemd-analyze security snipbench | tail -n 1
+check 'its group may read the database' prints '^640 snipbench$' stat -c '%a %G' /var/lib/snipbench/*.db
+check 'the worker is the isolated CPU' prints '^ok +isolation' snipbench doctor
 try_jobs
 snipbench doctor
 try_counters

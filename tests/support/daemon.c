@@ -81,6 +81,8 @@ static void spawn(struct daemon *daemon, const char *const *args)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         dup2(log, STDOUT_FILENO);
         dup2(log, STDERR_FILENO);
+        if (daemon->before_exec)
+            daemon->before_exec();
         execv(program, (char *const *)argv);
         perror(program);
         _exit(127);

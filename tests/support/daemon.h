@@ -17,6 +17,7 @@ struct daemon {
     char directory[DAEMON_PATH_SIZE / 2]; /* scratch; tests may keep their own files in it */
     char database[DAEMON_PATH_SIZE];
     char url[DAEMON_PATH_SIZE]; /* "http://127.0.0.1:41234" or "unix:PATH" */
+    void (*before_exec)(void);  /* if set after daemon_prepare, runs in the new process */
     struct http *http;          /* a kept-alive connection */
 };
 
