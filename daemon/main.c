@@ -10,14 +10,15 @@
 #include "daemon/log.h"
 #include "daemon/notifier.h"
 #include "daemon/options.h"
+#include "daemon/store/deletion.h"
 
 enum { EXIT_USAGE = 2, MMAP_THRESHOLD_BYTES = 1 << 20 };
 
-static void prepare_process(const sigset_t *stop_signals)
+static void prepare_process(const sigset_t *signals)
 {
     struct rlimit files;
 
-    sigprocmask(SIG_BLOCK, stop_signals, NULL);
+    sigprocmask(SIG_BLOCK, signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     /* A database that reaches the file size limit is then a failed write. */
     signal(SIGXFSZ, SIG_IGN);
@@ -31,6 +32,18 @@ static void prepare_process(const sigset_t *stop_signals)
     json_object_seed(0);
 }
 
+static void reload_tokens(const char *path, struct tokens *tokens)
+{
+    struct error err;
+
+    if (!path)
+        LOG("there is no token file to read again");
+    else if (tokens_load(path, tokens, &err))
+        LOG("read the tokens again: %zu", tokens->count);
+    else
+        LOG_FAILURE("keeping the old tokens: %s", err.message);
+}
+
 static bool serve(const struct options *options, struct error *err)
 {
     struct tokens tokens = {0};
@@ -39,14 +52,16 @@ static bool serve(const struct options *options, struct error *err)
     struct store *store = NULL;
     struct pool *pool = NULL;
     struct server *server = NULL;
+    struct retention *retention = NULL;
     struct notifier *notifier = NULL;
-    sigset_t stop_signals;
+    sigset_t signals;
     int received = 0;
 
-    sigemptyset(&stop_signals);
-    sigaddset(&stop_signals, SIGTERM);
-    sigaddset(&stop_signals, SIGINT);
-    prepare_process(&stop_signals);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
+    prepare_process(&signals);
     if (sodium_init() < 0)
         return error_set(err, ERROR_INTERNAL, "cannot start libsodium");
 
@@ -55,13 +70,17 @@ static bool serve(const struct options *options, struct error *err)
         listener_open(options->listen, tokens.count > 0, &listener, err))
         store = store_open(options->db, err);
     if (store)
-        pool = pool_create(store, &topology, options->max_queued, err);
+        pool = pool_create(store, &topology, options->queue, err);
     if (pool)
-        server = server_start(&listener, &tokens, store, pool, err);
-    if (server && notifier_start(listener.url, server, pool, store, &notifier, err)) {
+        server = server_start(&listener, &tokens, &options->http, store, pool, err);
+    if (server && options->keep_days)
+        retention = retention_start(store, options->keep_days, err);
+    if (server && (retention || !options->keep_days) &&
+        notifier_start(listener.url, server, pool, store, &notifier, err)) {
         LOG("listening on %s%s", listener.url,
             listener.activated ? " (systemd's socket, in place of the setting \"listen\")" : "");
-        sigwait(&stop_signals, &received);
+        while (sigwait(&signals, &received) == 0 && received == SIGHUP)
+            reload_tokens(options->token_file, &tokens);
         LOG("stopping");
     }
 
@@ -69,6 +88,7 @@ static bool serve(const struct options *options, struct error *err)
     if (pool)
         pool_stop(pool);
     server_stop(server);
+    retention_stop(retention);
     store_close(store);
     pool_destroy(pool);
     listener_close(&listener);

@@ -21,21 +21,48 @@ const char options_help[] =
     "  --db PATH          the SQLite database, created if missing (default " DEFAULT_DB ")\n"
     "  --cpus LIST        CPUs that measure, such as 2-5,8 (default: one thread of each\n"
     "                     isolated core, else of every core but the first)\n"
-    "  --token-file PATH  bearer tokens, one a line; every call then needs one\n"
+    "  --token-file PATH  bearer tokens, a line each: TOKEN, or NAME read|submit TOKEN. Every\n"
+    "                     call then needs one. SIGHUP reads the file again.\n"
+    "  --tls-cert PATH    serve HTTPS with this PEM certificate chain\n"
+    "  --tls-key PATH     and this PEM key\n"
+    "  --keep-days N      delete results once they are this old (default: keep them all)\n"
     "  --max-queued N     jobs that the queue holds before it refuses more\n"
+    "  --max-queued-per-token N  of those, jobs of one submitter\n"
+    "  --max-connections N       open connections, of which three quarters may wait\n"
+    "  --max-in-flight-mib N     bodies and replies that are held in memory\n"
     "  --config PATH      an INI file of the options above, such as \"cpus = 2-5\"\n"
     "  --help, --version\n"
     "\n"
     "Example: curl -s 'localhost:7780/v1/jobs?wait=10' -d '{\"asm\": \"imul rax, rax\"}'\n";
 
-enum setting { LISTEN, DB, CPUS, TOKEN_FILE, MAX_QUEUED, CONFIG, SETTING_COUNT };
+enum setting {
+    LISTEN,
+    DB,
+    CPUS,
+    TOKEN_FILE,
+    TLS_CERT,
+    TLS_KEY,
+    KEEP_DAYS,
+    MAX_QUEUED,
+    MAX_QUEUED_PER_TOKEN,
+    MAX_CONNECTIONS,
+    MAX_IN_FLIGHT_MIB,
+    CONFIG,
+    SETTING_COUNT
+};
 
 static const struct option long_options[] = {
     {"listen", required_argument, NULL, LISTEN},
     {"db", required_argument, NULL, DB},
     {"cpus", required_argument, NULL, CPUS},
     {"token-file", required_argument, NULL, TOKEN_FILE},
+    {"tls-cert", required_argument, NULL, TLS_CERT},
+    {"tls-key", required_argument, NULL, TLS_KEY},
+    {"keep-days", required_argument, NULL, KEEP_DAYS},
     {"max-queued", required_argument, NULL, MAX_QUEUED},
+    {"max-queued-per-token", required_argument, NULL, MAX_QUEUED_PER_TOKEN},
+    {"max-connections", required_argument, NULL, MAX_CONNECTIONS},
+    {"max-in-flight-mib", required_argument, NULL, MAX_IN_FLIGHT_MIB},
     {"config", required_argument, NULL, CONFIG},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
@@ -55,18 +82,27 @@ static bool set(struct options *options, enum setting setting, const char *value
                                          [DB] = &options->db,
                                          [CPUS] = &options->cpus,
                                          [TOKEN_FILE] = &options->token_file,
+                                         [TLS_CERT] = &options->http.tls_cert,
+                                         [TLS_KEY] = &options->http.tls_key,
                                          [CONFIG] = &options->config};
+    uint32_t *const numbers[SETTING_COUNT] = {[KEEP_DAYS] = &options->keep_days,
+                                              [MAX_QUEUED] = &options->queue.total,
+                                              [MAX_QUEUED_PER_TOKEN] = &options->queue.per_token,
+                                              [MAX_CONNECTIONS] = &options->http.max_connections,
+                                              [MAX_IN_FLIGHT_MIB] =
+                                                  &options->http.max_in_flight_mib};
     char *end = NULL;
 
     if (!*value)
         return error_set(err, ERROR_INVALID, "%s: the value is empty", long_options[setting].name);
-    if (setting != MAX_QUEUED)
+    if (!numbers[setting])
         return set_text(texts[setting], value, err);
 
     const long number = strtol(value, &end, 10);
-    options->max_queued = (uint32_t)number;
+    *numbers[setting] = (uint32_t)number;
     return (!*end && number >= 1 && number <= INT32_MAX) ||
-           error_set(err, ERROR_INVALID, "max-queued: give a whole number above 0");
+           error_set(err, ERROR_INVALID, "%s: give a whole number above 0, in digits alone",
+                     long_options[setting].name);
 }
 
 static bool read_arguments(int argc, char **argv, struct options *options, struct error *err)
@@ -93,7 +129,7 @@ struct config_reader {
 static int read_config_line(void *context, const char *section, const char *name, const char *value)
 {
     const struct config_reader *const reader = context;
-    char key[16];
+    char key[32];
 
     if (*section && strcasecmp(section, "snipbenchd") != 0)
         return error_set(reader->err, ERROR_INVALID,
@@ -105,8 +141,7 @@ static int read_config_line(void *context, const char *section, const char *name
         if (!strcasecmp(key, long_options[setting].name))
             return set(reader->options, setting, value, reader->err);
     return error_set(reader->err, ERROR_INVALID,
-                     "unknown setting \"%s\"; use listen, db, cpus, token-file or max-queued",
-                     name);
+                     "unknown setting \"%s\"; use the name of an option in --help", name);
 }
 
 static bool read_config(struct options *options, struct error *err)
@@ -126,11 +161,16 @@ static bool read_config(struct options *options, struct error *err)
 
 bool options_parse(int argc, char **argv, struct options *out, struct error *err)
 {
-    *out = (struct options){.max_queued = LIMIT_QUEUED_JOBS};
+    *out = (struct options){
+        .queue = {LIMIT_QUEUED_JOBS, LIMIT_QUEUED_JOBS_PER_TOKEN},
+        .http = {.max_connections = LIMIT_CONNECTIONS, .max_in_flight_mib = LIMIT_IN_FLIGHT_MIB}};
     if (!set(out, LISTEN, DEFAULT_LISTEN, err) || !set(out, DB, DEFAULT_DB, err) ||
         !read_arguments(argc, argv, out, err))
         return false;
-    return !out->config || (read_config(out, err) && read_arguments(argc, argv, out, err));
+    if (out->config && !(read_config(out, err) && read_arguments(argc, argv, out, err)))
+        return false;
+    return !out->http.tls_cert == !out->http.tls_key ||
+           error_set(err, ERROR_INVALID, "give both tls-cert and tls-key, or neither");
 }
 
 void options_free(struct options *options)
@@ -139,5 +179,7 @@ void options_free(struct options *options)
     free(options->db);
     free(options->cpus);
     free(options->token_file);
+    free(options->http.tls_cert);
+    free(options->http.tls_key);
     free(options->config);
 }

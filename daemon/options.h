@@ -1,13 +1,15 @@
 /* The daemon's settings, from its command line and its config file. */
 #pragma once
 
-#include "proto/error.h"
+#include "daemon/http/server.h"
 
 /* Owns its strings. */
 struct options {
     char *listen, *db;
     char *cpus, *token_file, *config; /* NULL if not given */
-    uint32_t max_queued;
+    struct queue_limits queue;
+    struct server_settings http;
+    uint32_t keep_days; /* 0 for ever */
     enum { ACTION_SERVE, ACTION_HELP, ACTION_VERSION } action;
 };
 

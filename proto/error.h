@@ -12,6 +12,8 @@ enum error_code {
     ERROR_INVALID,
     ERROR_NOT_FOUND,
     ERROR_TOO_LARGE,
+    ERROR_CONFLICT,
+    ERROR_QUOTA,
     ERROR_BUSY,
     ERROR_STORAGE,
 

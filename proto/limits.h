@@ -36,11 +36,18 @@ enum {
     LIMIT_BATCH_JOBS = 100000,
     LIMIT_BATCH_DEFAULTS_BYTES = 1 << 30, /* the size of the defaults times the number of jobs */
     LIMIT_QUEUED_JOBS = 500000,           /* unless --max-queued says otherwise */
+    LIMIT_QUEUED_JOBS_PER_TOKEN = 300000, /* unless --max-queued-per-token does */
     LIMIT_PAGE_ITEMS = 1000,
     LIMIT_LABEL_FILTERS = 16,
     LIMIT_LISTED_MEMBER_BYTES = 16 << 10, /* larger members are left out of listings */
     LIMIT_WAIT_SECONDS = 86400,
-    LIMIT_CONNECTIONS = 1000,
+    LIMIT_CONNECTIONS = 4000,         /* unless --max-connections does; three quarters may wait */
+    LIMIT_IN_FLIGHT_MIB = 512,        /* unless --max-in-flight-mib does */
+    LIMIT_UNCOUNTED_BYTES = 64 << 10, /* a body or reply this small always has room */
+    LIMIT_UPLOAD_SECONDS = 600,
+    LIMIT_SUBMITTER_BYTES = 64,
+    LIMIT_KEY_BYTES = 255, /* of an Idempotency-Key */
+    LIMIT_KEY_HOURS = 24,
     LIMIT_IDLE_SECONDS = 120,
 };
 

@@ -33,10 +33,26 @@ CREATE TABLE queue (
     submission TEXT NOT NULL, -- the id of the batch, or of a single job
     position INTEGER NOT NULL, -- -1 for a single job
     submitted INTEGER NOT NULL,
+    submitter TEXT, -- the name of the token; NULL without tokens
     cpu INTEGER NOT NULL, -- -1 for any
     request TEXT NOT NULL,
     UNIQUE (submission, position)
 ) STRICT;
+
+-- What the first request with an Idempotency-Key did: the work that it queued, or else its reply.
+CREATE TABLE idempotency_keys (
+    submitter TEXT NOT NULL, -- '' without tokens
+    key TEXT NOT NULL,
+    created INTEGER NOT NULL,
+    fingerprint TEXT NOT NULL,
+    submission TEXT,
+    position INTEGER, -- -1 for a single job, -2 for a batch
+    status INTEGER,
+    reply TEXT,
+    PRIMARY KEY (submitter, key)
+) STRICT;
+
+CREATE INDEX idempotency_keys_by_age ON idempotency_keys (created);
 
 -- Jobs that have ended. The key is the time, so every index below also serves ranges of time.
 CREATE TABLE jobs (
@@ -45,6 +61,7 @@ CREATE TABLE jobs (
     batch TEXT REFERENCES batches,
     position INTEGER,
     submitted INTEGER NOT NULL,
+    submitter TEXT,
     state TEXT NOT NULL,
     name TEXT NOT NULL,
     mode TEXT NOT NULL,
@@ -62,6 +79,7 @@ CREATE TABLE jobs (
 ) STRICT;
 
 CREATE INDEX jobs_by_name ON jobs (name);
+CREATE INDEX jobs_by_submitter ON jobs (submitter) WHERE submitter IS NOT NULL;
 CREATE INDEX jobs_by_batch ON jobs (batch, position, state, stable) WHERE batch IS NOT NULL;
 -- Few values each, so a search lists all values of the columns that it does not filter.
 CREATE INDEX jobs_by_kind ON jobs (state, stable, mode, host);
@@ -126,6 +144,31 @@ CREATE TABLE validation (
     dropped INTEGER,
     repetitions INTEGER
 ) STRICT;
+
+-- Deleting a job takes its rows with it, and whatever it was the last to use.
+CREATE INDEX parts_by_content ON parts (content);
+CREATE INDEX batches_by_defaults ON batches (defaults) WHERE defaults IS NOT NULL;
+
+CREATE TRIGGER jobs_remove AFTER DELETE ON jobs BEGIN
+    DELETE FROM parts WHERE job = old.ended;
+    DELETE FROM measurements WHERE job = old.ended;
+    DELETE FROM samples WHERE job = old.ended;
+    DELETE FROM validation WHERE job = old.ended;
+    DELETE FROM batches
+    WHERE id = old.batch AND NOT EXISTS (SELECT 1 FROM jobs WHERE batch = old.batch);
+END;
+
+CREATE VIEW unused_contents AS
+SELECT id FROM contents WHERE NOT EXISTS (SELECT 1 FROM parts WHERE content = contents.id)
+                          AND NOT EXISTS (SELECT 1 FROM batches WHERE defaults = contents.id);
+
+CREATE TRIGGER parts_remove AFTER DELETE ON parts BEGIN
+    DELETE FROM contents WHERE id = (SELECT id FROM unused_contents WHERE id = old.content);
+END;
+
+CREATE TRIGGER batches_remove AFTER DELETE ON batches BEGIN
+    DELETE FROM contents WHERE id = (SELECT id FROM unused_contents WHERE id = old.defaults);
+END;
 
 -- For people: one row a measurement.
 CREATE VIEW results AS

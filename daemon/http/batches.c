@@ -43,7 +43,7 @@ static bool queue_batch(struct request *request, struct job_ref *ref, struct err
     const char *const text = request_text(request, &size);
     const bool ok = (request->fields ? body_parse_ndjson : body_parse_batch)(
                         text, size, check_job, request->pool, &batch, err) &&
-                    pool_submit_batch(request->pool, &batch, ref, err);
+                    pool_submit_batch(request->pool, &request->origin, &batch, ref, err);
 
     body_free_batch(&batch);
     request_drop_body(request);
@@ -93,5 +93,6 @@ bool batches_stream(struct request *request, struct error *err)
 
     return read_id(request, &ref, err) &&
            store_read_batch(request->store, ref.submission, &jobs, err) &&
+           request_begin_waiting(request, err) &&
            listing_follow_batch(request, &ref, jobs.total, err);
 }

@@ -47,9 +47,7 @@ static bool reply_callgrind(struct request *request, const struct job_ref *ref, 
     const bool ok = out ? finish_text(out, &text, callgrind_write(job, out, err), err)
                         : error_out_of_memory(err);
     json_decref(job);
-    return ok &&
-           reply_with(request, MHD_HTTP_OK, "text/plain; charset=utf-8",
-                      MHD_create_response_from_buffer(size, text, MHD_RESPMEM_MUST_FREE), err);
+    return ok && reply_text(request, MHD_HTTP_OK, "text/plain; charset=utf-8", text, size, err);
 }
 
 static bool reply_job(struct request *request, const struct job_ref *ref,
@@ -66,9 +64,9 @@ static bool reply_job(struct request *request, const struct job_ref *ref,
     const bool ended = state >= STATE_DONE;
     struct wait_terms effective = *terms;
     effective.gate |= submitted && ended && terms->patience.seconds > 0;
-    if (!reply_with(
-            request, reply_status_of_work(&effective, submitted, ended, state == STATE_DONE),
-            TYPE_JSON, MHD_create_response_from_buffer(size, text, MHD_RESPMEM_MUST_FREE), err))
+    if (!reply_text(request,
+                    reply_status_of_work(&effective, submitted, ended, state == STATE_DONE),
+                    TYPE_JSON, text, size, err))
         return false;
     reply_location(request, ref);
     return true;
@@ -122,7 +120,7 @@ bool jobs_submit(struct request *request, struct error *err)
     struct job_ref ref;
 
     return request_wait_terms(request, &terms, err) && read_job(request, &job, err) &&
-           pool_submit_job(request->pool, &job, &terms.patience, &ref, err) &&
+           pool_submit_job(request->pool, &request->origin, &job, &terms.patience, &ref, err) &&
            reply_job(request, &ref, &terms, true, err);
 }
 
@@ -168,6 +166,10 @@ bool jobs_list(struct request *request, struct error *err)
                          err->message);
     if (!listing_read_paging(request, &limit, &cursor, err))
         return false;
-    pool_list(request->pool, state != states[1], state != states[0], cursor, limit, &listing.page);
+
+    const struct queue_filter filter = {.queued = state != states[1],
+                                        .running = state != states[0],
+                                        .submitter = request_parameter(request, "submitter")};
+    pool_list(request->pool, &filter, cursor, limit, &listing.page);
     return listing_reply(request, &listing, err);
 }

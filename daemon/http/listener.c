@@ -176,3 +176,14 @@ void listener_close(struct listener *listener)
     close(listener->fd);
     listener->fd = -1;
 }
+
+bool listener_use_tls(struct listener *listener, struct error *err)
+{
+    const struct listener plain = *listener;
+
+    if (unix_path(listener->url))
+        return error_set(err, ERROR_INVALID,
+                         "a Unix socket needs no TLS; leave out --tls-cert and --tls-key");
+    snprintf(listener->url, sizeof listener->url, "https%.100s", plain.url + strlen("http"));
+    return true;
+}

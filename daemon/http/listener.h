@@ -19,3 +19,6 @@ bool listener_open(const char *address, bool may_be_public, struct listener *out
 
 /* Also removes the file of a Unix socket that it made. Accepts an fd of -1. */
 void listener_close(struct listener *listener);
+
+/* Makes the URL an https one. Refuses a Unix socket. */
+bool listener_use_tls(struct listener *listener, struct error *err);

@@ -23,6 +23,7 @@ struct stream {
 
     struct listing listing;
     size_t printed; /* of the page */
+    bool opened, has_items;
 
     struct job_ref next; /* when following a batch */
     uint32_t total;
@@ -59,42 +60,51 @@ static bool end_page(struct stream *stream, struct error *err)
     return true;
 }
 
+/* A job may be listed before it is on disk, or be deleted after it was listed: it is then left out.
+ */
+static bool print_item(struct stream *stream, const struct job_ref *ref, enum job_detail detail,
+                       struct error *err)
+{
+    const struct request *const request = stream->request;
+    const bool as_lines = stream->listing.format == LISTING_NDJSON;
+    const long start = ftell(stream->out);
+    enum job_state shown = STATE_DONE;
+
+    if (!as_lines && stream->has_items)
+        fputc(',', stream->out);
+    if (!store_print_job(request->store, ref, pool_state(request->pool, ref), detail, stream->out,
+                         &shown, err))
+        return err->code == ERROR_NOT_FOUND && fseek(stream->out, start, SEEK_SET) == 0;
+    if (as_lines)
+        fputc('\n', stream->out);
+    stream->has_items = true;
+    return true;
+}
+
 static bool produce_listed(struct stream *stream, struct error *err)
 {
     const struct listing *const listing = &stream->listing;
-    const struct request *const request = stream->request;
-    enum job_state shown = STATE_DONE;
 
-    if (listing->format == LISTING_JSON && stream->printed == 0)
+    if (listing->format == LISTING_JSON && !stream->opened)
         fputs("{\"items\":[", stream->out);
+    stream->opened = true;
     if (stream->printed == listing->page.count)
         return end_page(stream, err);
-    if (listing->format == LISTING_JSON && stream->printed > 0)
-        fputc(',', stream->out);
-
-    const struct job_ref *const ref = &listing->page.refs[stream->printed++];
-    if (!store_print_job(request->store, ref, pool_state(request->pool, ref), DETAIL_LISTED,
-                         stream->out, &shown, err))
-        return false;
-    if (listing->format == LISTING_NDJSON)
-        fputc('\n', stream->out);
-    return true;
+    return print_item(stream, &listing->page.refs[stream->printed++], DETAIL_LISTED, err);
 }
 
 static bool produce_followed(struct stream *stream, struct error *err)
 {
     const struct request *const request = stream->request;
     const struct patience patience = request_patience(request->connection, LIMIT_WAIT_SECONDS);
-    enum job_state shown = STATE_DONE;
 
     if (!pool_wait(request->pool, &stream->next, &patience))
         return error_set(err, ERROR_CANCELLED, "the wait for a job was cut short");
-    if (!store_print_job(request->store, &stream->next, STATE_DONE, DETAIL_WHOLE, stream->out,
-                         &shown, err))
+    if (!print_item(stream, &stream->next, DETAIL_WHOLE, err))
         return false;
-    fputc('\n', stream->out);
     stream->finished = (uint32_t)++stream->next.position == stream->total;
-    stream->flush = pool_state(request->pool, &stream->next) != STATE_DONE;
+    stream->flush =
+        ftell(stream->out) > 0 && pool_state(request->pool, &stream->next) != STATE_DONE;
     return true;
 }
 
@@ -182,6 +192,7 @@ bool listing_follow_batch(struct request *request, const struct job_ref *batch, 
     if (!stream)
         return error_out_of_memory(err);
     stream->produce = produce_followed;
+    stream->listing.format = LISTING_NDJSON;
     stream->next = id_ref(batch->submission, 0);
     stream->total = total;
     return reply_stream(request, stream, TYPE_NDJSON, err);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/http/routes.h"
 #include "daemon/store/text.h"
 
 bool reply_with(struct request *request, unsigned status, const char *type,
@@ -17,21 +18,38 @@ bool reply_with(struct request *request, unsigned status, const char *type,
     return true;
 }
 
-static struct MHD_Response *json_response(json_t *json)
+bool reply_text(struct request *request, unsigned status, const char *type, char *text, size_t size,
+                struct error *err)
+{
+    /* A call that has changed something must say so, whatever room there is. */
+    if (request->route && !route_changes(request->route) &&
+        !traffic_has_room(request->traffic, request->held_bytes, size, err)) {
+        free(text);
+        return false;
+    }
+    traffic_hold(request->traffic, &request->held_bytes, request->held_bytes + size);
+    return reply_with(request, status, type,
+                      MHD_create_response_from_buffer(size, text, MHD_RESPMEM_MUST_FREE), err);
+}
+
+static bool reply_dumped(struct request *request, unsigned status, const char *type, json_t *json,
+                         struct error *err)
 {
     char *const text = json_dumps(json, TEXT_MEASURED);
 
     json_decref(json);
     if (!text)
-        return NULL;
+        return error_out_of_memory(err);
     const size_t length = strlen(text);
     text[length] = '\n';
-    return MHD_create_response_from_buffer(length + 1, text, MHD_RESPMEM_MUST_FREE);
+    return reply_text(request, status, type, text, length + 1, err);
 }
 
 bool reply_json(struct request *request, unsigned status, json_t *json, struct error *err)
 {
-    return reply_with(request, status, TYPE_JSON, json_response(json), err);
+    if (request->origin.key[0] && !request->replied)
+        request->replied = json_incref(json);
+    return reply_dumped(request, status, TYPE_JSON, json, err);
 }
 
 void reply_problem(struct request *request, unsigned status, const struct error *problem)
@@ -43,7 +61,7 @@ void reply_problem(struct request *request, unsigned status, const struct error 
                   problem->message, "pointer", problem->pointer[0] ? problem->pointer : NULL,
                   "line", problem->line ? json_integer(problem->line) : NULL);
 
-    reply_with(request, status, "application/problem+json", json_response(json), &ignored);
+    reply_dumped(request, status, "application/problem+json", json, &ignored);
 }
 
 static unsigned status_of(enum error_code code)
@@ -55,6 +73,10 @@ static unsigned status_of(enum error_code code)
         return MHD_HTTP_NOT_FOUND;
     case ERROR_TOO_LARGE:
         return MHD_HTTP_CONTENT_TOO_LARGE;
+    case ERROR_CONFLICT:
+        return MHD_HTTP_CONFLICT;
+    case ERROR_QUOTA:
+        return MHD_HTTP_TOO_MANY_REQUESTS;
     case ERROR_BUSY:
     case ERROR_STORAGE:
         return MHD_HTTP_SERVICE_UNAVAILABLE;
@@ -66,7 +88,7 @@ static unsigned status_of(enum error_code code)
 void reply_error(struct request *request, const struct error *problem)
 {
     reply_problem(request, status_of(problem->code), problem);
-    if (request->status == MHD_HTTP_SERVICE_UNAVAILABLE)
+    if (request->status == MHD_HTTP_SERVICE_UNAVAILABLE || problem->code == ERROR_QUOTA)
         reply_header(request, MHD_HTTP_HEADER_RETRY_AFTER, "5");
 }
 

@@ -162,6 +162,9 @@ bool request_cancel(const struct request *request, const struct job_ref *ref, st
 
 void request_expect_client(struct MHD_Connection *connection, bool expect)
 {
+    traffic_expect(
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context,
+        expect);
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT,
                               expect ? (unsigned)LIMIT_IDLE_SECONDS : 0U);
 }
@@ -180,6 +183,12 @@ static double preferred_wait(const char *prefer)
     return 0;
 }
 
+bool request_begin_waiting(struct request *request, struct error *err)
+{
+    request->waits = request->waits || traffic_add_waiter(request->traffic, err);
+    return request->waits;
+}
+
 bool request_wait_terms(struct request *request, struct wait_terms *out, struct error *err)
 {
     const char *const text = request_parameter(request, "wait");
@@ -191,7 +200,8 @@ bool request_wait_terms(struct request *request, struct wait_terms *out, struct 
         return error_set(err, ERROR_INVALID, "wait: give a number of seconds from 0 to %d",
                          LIMIT_WAIT_SECONDS);
     *out = (struct wait_terms){.patience = request_patience(request->connection, seconds)};
-    return request_boolean(request, "gate", &out->gate, err);
+    return request_boolean(request, "gate", &out->gate, err) &&
+           (seconds <= 0 || request_begin_waiting(request, err));
 }
 
 const char *request_text(const struct request *request, size_t *size)
@@ -208,6 +218,7 @@ const char *request_text(const struct request *request, size_t *size)
 
 void request_drop_body(struct request *request)
 {
+    traffic_hold(request->traffic, &request->held_bytes, request->held_bytes - request->body_size);
     free(request->body);
     request->body = NULL;
     request->body_size = request->body_capacity = 0;

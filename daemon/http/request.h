@@ -3,6 +3,7 @@
 
 #include <microhttpd.h>
 
+#include "daemon/http/traffic.h"
 #include "daemon/pool/pool.h"
 
 enum { REQUEST_ID_SIZE = 64 };
@@ -11,6 +12,12 @@ struct request {
     struct MHD_Connection *connection;
     struct store *store;
     struct pool *pool;
+    struct traffic *traffic;
+    struct reply_counts *reply_counts;
+    struct origin origin; /* goes to the pool with any work that the request makes */
+    int64_t started_us;
+    size_t held_bytes; /* of traffic */
+    bool waits;        /* it is one of traffic's waiters */
     const struct route *route;
     char id[REQUEST_ID_SIZE]; /* from the path */
     json_t *query;            /* the route's own parameters, as strings */
@@ -22,6 +29,7 @@ struct request {
     /* Set by the functions of reply.h. */
     struct MHD_Response *response;
     unsigned status;
+    json_t *replied; /* kept only for an Idempotency-Key */
 };
 
 /* How a caller wants to wait for a job or a batch. */
@@ -48,7 +56,10 @@ bool request_time(const struct request *request, const char *name, int64_t *out_
 bool request_choice(const struct request *request, const char *name, const char *const *choices,
                     const char **out, struct error *err);
 
-/* From ?wait=, Prefer: wait= and ?gate=. */
+/* Counts the request as a waiter until it is answered. ERROR_BUSY if there are too many. */
+bool request_begin_waiting(struct request *request, struct error *err);
+
+/* From ?wait=, Prefer: wait= and ?gate=. Begins waiting if they ask for it. */
 bool request_wait_terms(struct request *request, struct wait_terms *out, struct error *err);
 
 /* Waits that long, unless the client hangs up. */

@@ -2,7 +2,10 @@
 #include <string.h>
 
 #include "daemon/http/listing.h"
+#include "daemon/http/reply.h"
 #include "daemon/http/routes.h"
+#include "daemon/log.h"
+#include "daemon/store/deletion.h"
 
 #define LABEL_PREFIX "label."
 
@@ -33,6 +36,7 @@ static bool read_filter(const struct request *request, struct result_filter *fil
     *filter = (struct result_filter){.name = request_parameter(request, "name"),
                                      .batch = request_parameter(request, "batch"),
                                      .hostname = request_parameter(request, "host"),
+                                     .submitter = request_parameter(request, "submitter"),
                                      .until_us = INT64_MAX};
     if (!request_choice(request, "state", states, &filter->state, err))
         return error_set(err, ERROR_INVALID, "%s; /v1/jobs lists jobs that have not ended",
@@ -67,4 +71,58 @@ bool results_list(struct request *request, struct error *err)
     }
     return store_find_results(request->store, &listing.filter, cursor, limit, &listing.page, err) &&
            listing_reply(request, &listing, err);
+}
+
+static bool reply_deleted(struct request *request, const struct deletion *deletion,
+                          struct error *err)
+{
+    const char *const submitter = request->origin.submitter;
+
+    if (deletion->deleted && !deletion->dry_run)
+        LOG("results deleted by %s: %zu", *submitter ? submitter : "a client", deletion->deleted);
+    return reply_json(request, MHD_HTTP_OK,
+                      json_pack("{sI sI sb}", "deleted", (json_int_t)deletion->deleted, "kept",
+                                (json_int_t)deletion->kept, "dry_run", deletion->dry_run),
+                      err);
+}
+
+bool results_delete(struct request *request, struct error *err)
+{
+    const struct patience patience = request_patience(request->connection, 0);
+    struct deletion deletion = {.gave_up = patience.gave_up, .context = patience.context};
+    struct result_filter filter;
+    bool all = false;
+    bool matches_all = false;
+
+    if (!read_filter(request, &filter, err) || !request_boolean(request, "all", &all, err) ||
+        !request_boolean(request, "dry_run", &deletion.dry_run, err))
+        return false;
+    /* A bare parameter means true elsewhere, but here it may be a variable that was not set. */
+    all = all && *request_parameter(request, "all");
+    if (!all && !deletion.dry_run && !store_matches_all(request->store, &filter, &matches_all, err))
+        return false;
+    if (matches_all)
+        return error_set(err, ERROR_CONFLICT,
+                         "this would delete every result; narrow it, or add all=true (--all)");
+    return store_delete_results(request->store, &filter, &deletion, err) &&
+           reply_deleted(request, &deletion, err);
+}
+
+bool results_delete_one(struct request *request, struct error *err)
+{
+    struct deletion deletion = {0};
+    struct job_ref ref;
+    const bool valid = id_parse_job(request->id, &ref);
+    const bool pending = valid && pool_state(request->pool, &ref) != STATE_DONE;
+
+    if (valid && !pending && !store_delete_jobs(request->store, &ref, 1, &deletion, err))
+        return false;
+    if (pending || deletion.kept)
+        return error_set(err, ERROR_CONFLICT, "%s has not ended; wait for it, or cancel it first",
+                         pending ? "the job" : "the job's batch");
+    if (!deletion.deleted)
+        return error_set(err, ERROR_NOT_FOUND,
+                         "there is no job %s; to delete a batch's results, filter by batch",
+                         request->id);
+    return reply_deleted(request, &deletion, err);
 }

@@ -9,7 +9,7 @@
 const struct route routes[] = {
     {"POST", "/v1/jobs", jobs_submit, QUERY("wait", "gate"), .body_limit = LIMIT_JOB_BODY_BYTES,
      .upload_type = "text/x-asm"},
-    {"GET", "/v1/jobs", jobs_list, QUERY("state", "limit", "cursor")},
+    {"GET", "/v1/jobs", jobs_list, QUERY("state", "submitter", "limit", "cursor")},
     {"GET", "/v1/jobs/{id}", jobs_show, QUERY("wait", "gate", "format")},
     {"DELETE", "/v1/jobs/{id}", .handle = jobs_cancel},
     {"POST", "/v1/batches", batches_submit, QUERY("wait", "gate"),
@@ -18,11 +18,17 @@ const struct route routes[] = {
     {"DELETE", "/v1/batches/{id}", .handle = batches_cancel},
     {"GET", "/v1/batches/{id}/results", .handle = batches_stream},
     {"GET", "/v1/results", results_list,
-     QUERY("name", "batch", "mode", "host", "state", "stable", "label.", "since", "until", "limit",
-           "cursor", "format")},
+     QUERY("name", "batch", "mode", "host", "state", "stable", "submitter", "label.", "since",
+           "until", "limit", "cursor", "format")},
+    {"DELETE", "/v1/results", results_delete,
+     QUERY("name", "batch", "mode", "host", "state", "stable", "submitter", "label.", "since",
+           "until", "all", "dry_run")},
+    {"DELETE", "/v1/results/{id}", .handle = results_delete_one},
+    {"GET", "/v1/backup", .handle = service_backup},
     {"GET", "/v1/host", .handle = service_host},
     {"POST", "/v1/host/checks", .handle = service_check_host},
     {"GET", "/v1/events", .handle = service_events},
+    {"GET", "/metrics", .handle = metrics_show},
     {"GET", "/healthz", service_health, .public = true},
     {"GET", "/openapi.json", service_openapi, .public = true},
 };
@@ -56,6 +62,11 @@ const struct route *routes_match(struct request *request, const char *method, co
         snprintf(allowed + used, 32 - used, "%s%s", used ? ", " : "", route->method);
     }
     return NULL;
+}
+
+bool route_changes(const struct route *route)
+{
+    return strcmp(route->method, "GET") != 0 && !route->reads_only;
 }
 
 bool route_has_parameter(const struct route *route, const char *name)

@@ -13,6 +13,7 @@ struct route {
     size_t body_limit;
     const char *upload_type; /* with this Content-Type, other parameters are fields of the job */
     bool public;             /* needs no token */
+    bool reads_only;         /* a POST that changes nothing */
 };
 
 extern const struct route routes[];
@@ -20,12 +21,17 @@ extern const size_t route_count;
 
 route_handler jobs_submit, jobs_show, jobs_cancel, jobs_list;
 route_handler batches_submit, batches_show, batches_cancel, batches_stream;
-route_handler results_list;
-route_handler service_host, service_check_host, service_events, service_health, service_openapi;
+route_handler results_list, results_delete, results_delete_one;
+route_handler metrics_show;
+route_handler service_host, service_check_host, service_events, service_health, service_openapi,
+    service_backup;
 
 /* Finds the route and sets the request's id. Else returns NULL, with the methods that the path
  * does have in allowed. */
 const struct route *routes_match(struct request *request, const char *method, const char *path,
                                  char allowed[32]);
+
+/* Whether it needs a token that may submit. */
+bool route_changes(const struct route *route);
 
 bool route_has_parameter(const struct route *route, const char *name);

@@ -8,15 +8,25 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/http/guard.h"
+#include "daemon/http/idempotency.h"
+#include "daemon/http/metrics.h"
 #include "daemon/http/reply.h"
 #include "daemon/http/routes.h"
+#include "daemon/store/clock.h"
 #include "proto/macros.h"
 
 enum { CONNECTION_MEMORY_BYTES = 64 << 10, FAREWELL_MS = 1000 };
 
+#define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
+
 struct server {
     struct MHD_Daemon *daemon;
-    const struct tokens *tokens;
+    struct tokens *tokens; /* NULL if there are none */
+    char *tls_cert, *tls_key;
+    struct traffic traffic;
+    struct claims claims;
+    struct reply_counts *reply_counts;
     struct store *store;
     struct pool *pool;
     atomic_uint requests; /* under way */
@@ -44,13 +54,29 @@ static bool check_local(struct request *request)
     return false;
 }
 
+static bool check_role(struct request *request, const struct caller *caller)
+{
+    struct error err;
+
+    memcpy(request->origin.submitter, caller->name, sizeof caller->name);
+    if (caller->may_submit || !request->route || !route_changes(request->route))
+        return true;
+    error_set(&err, ERROR_INVALID, "the token of %s may only read; %s %s needs one that may submit",
+              caller->name, request->route->method, request->route->path);
+    reply_problem(request, MHD_HTTP_FORBIDDEN, &err);
+    return false;
+}
+
 static bool check_token(const struct server *server, struct request *request)
 {
     const char *const given = request_header(request, MHD_HTTP_HEADER_AUTHORIZATION);
+    struct caller caller;
     struct error err;
 
-    if ((request->route && request->route->public) || tokens_accept(server->tokens, given))
+    if (request->route && request->route->public)
         return true;
+    if (tokens_identify(server->tokens, given, &caller))
+        return check_role(request, &caller);
     error_set(&err, ERROR_INVALID,
               "%s; send \"Authorization: Bearer TOKEN\" with one of its tokens",
               given ? "the daemon does not know this token" : "the daemon needs a token");
@@ -59,10 +85,12 @@ static bool check_token(const struct server *server, struct request *request)
     return false;
 }
 
-static bool check_body_size(const struct route *route, uint64_t size, struct error *err)
+static bool check_body_size(const struct request *request, uint64_t size, struct error *err)
 {
+    const struct route *const route = request->route;
+
     if (size <= route->body_limit)
-        return true;
+        return traffic_has_room(request->traffic, request->held_bytes, size, err);
     if (!route->body_limit)
         return error_set(err, ERROR_INVALID, "%s %s takes no body", route->method, route->path);
     return error_set(err, ERROR_TOO_LARGE, "the body is over %zu MiB; send less at a time",
@@ -78,7 +106,7 @@ static bool admit(const struct server *server, struct request *request, const ch
     struct error err;
 
     request->route = routes_match(request, method, path, allowed);
-    if (!(server->tokens->count ? check_token(server, request) : check_local(request)))
+    if (!(server->tokens ? check_token(server, request) : check_local(request)))
         return false;
     if (!request->route && allowed[0]) {
         error_set(&err, ERROR_INVALID, "%.80s takes %s, not %.20s", path, allowed, method);
@@ -89,7 +117,7 @@ static bool admit(const struct server *server, struct request *request, const ch
     if (!request->route)
         error_set(&err, ERROR_NOT_FOUND, "there is nothing at %.80s; /openapi.json lists the API",
                   path);
-    else if (check_body_size(request->route, length ? strtoull(length, NULL, 10) : 0, &err) &&
+    else if (check_body_size(request, length ? strtoull(length, NULL, 10) : 0, &err) &&
              request_read_query(request, &err))
         return true;
     reply_error(request, &err);
@@ -101,7 +129,7 @@ static void append_body(struct request *request, const char *data, size_t size)
 {
     const size_t needed = request->body_size + size;
 
-    if (request->refusal.code || !check_body_size(request->route, needed, &request->refusal)) {
+    if (request->refusal.code || !check_body_size(request, needed, &request->refusal)) {
         request_drop_body(request);
         return;
     }
@@ -117,13 +145,15 @@ static void append_body(struct request *request, const char *data, size_t size)
     }
     memcpy(request->body + request->body_size, data, size);
     request->body_size = needed;
+    traffic_hold(request->traffic, &request->held_bytes, needed);
 }
 
 static enum MHD_Result send_reply(const struct request *request)
 {
-    return request->response
-               ? MHD_queue_response(request->connection, request->status, request->response)
-               : MHD_NO;
+    if (!request->response)
+        return MHD_NO;
+    metrics_count_reply(request);
+    return MHD_queue_response(request->connection, request->status, request->response);
 }
 
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
@@ -138,20 +168,29 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         *state = request = malloc(sizeof *request);
         if (!request)
             return MHD_NO;
-        *request = (struct request){
-            .connection = connection, .store = server->store, .pool = server->pool};
+        *request = (struct request){.connection = connection,
+                                    .store = server->store,
+                                    .pool = server->pool,
+                                    .traffic = &server->traffic,
+                                    .reply_counts = server->reply_counts,
+                                    .started_us = clock_now_us(CLOCK_MONOTONIC)};
         server->requests++;
         return admit(server, request, method, path) ? MHD_YES : send_reply(request);
     }
     if (*upload_size) {
         append_body(request, upload, *upload_size);
         *upload_size = 0;
-        return MHD_YES;
+        request_expect_client(connection, true);
+        /* A trickle would hold its bytes in flight for ever. */
+        return clock_now_us(CLOCK_MONOTONIC) - request->started_us <
+                       LIMIT_UPLOAD_SECONDS * US_PER_SECOND
+                   ? MHD_YES
+                   : MHD_NO;
     }
 
     struct error err = request->refusal;
     request_expect_client(connection, false);
-    if (err.code || !request->route->handle(request, &err))
+    if (err.code || !idempotency_handle(&server->claims, request, &err))
         reply_error(request, &err);
     request_expect_client(connection, true);
     request_drop_body(request);
@@ -172,14 +211,72 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
         MHD_destroy_response(request->response);
     json_decref(request->query);
     json_decref(request->fields);
+    json_decref(request->replied);
+    traffic_hold(request->traffic, &request->held_bytes, 0);
+    request->traffic->waiters -= request->waits;
     free(request->body);
     free(request);
     *state = NULL;
     server->requests--;
 }
 
-struct server *server_start(const struct listener *listener, const struct tokens *tokens,
-                            struct store *store, struct pool *pool, struct error *err)
+static void on_connection(void *context, struct MHD_Connection *connection, void **peer,
+                          enum MHD_ConnectionNotificationCode event)
+{
+    if (event == MHD_CONNECTION_NOTIFY_STARTED)
+        *peer = traffic_connect(
+            context,
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    else
+        traffic_disconnect(*peer);
+}
+
+static bool read_pem(const char *path, char **out, struct error *err)
+{
+    FILE *const file = fopen(path, "re");
+    size_t capacity = 0;
+    const bool ok = file && getdelim(out, &capacity, '\0', file) > 0;
+
+    if (!ok)
+        error_set(err, ERROR_INVALID, "cannot read %s: %s", path,
+                  file && feof(file) ? "it is empty" : strerror(errno));
+    if (file)
+        fclose(file);
+    return ok;
+}
+
+static bool start_serving(struct server *server, const struct listener *listener, struct error *err)
+{
+    const struct MHD_OptionItem tls[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, server->tls_cert},
+                                         {MHD_OPTION_HTTPS_MEM_KEY, 0, server->tls_key},
+                                         {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
+                                         {MHD_OPTION_END, 0, NULL}};
+
+    // clang-format off
+    server->daemon = MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
+            (server->tls_cert ? MHD_USE_TLS : 0),
+        0, NULL, NULL, on_request, server,
+        MHD_OPTION_LISTEN_SOCKET, fcntl(listener->fd, F_DUPFD_CLOEXEC, 0), /* which it closes */
+        MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, &server->traffic,
+        /* traffic keeps the real limit, but those that it evicts take a moment to go. */
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)(server->traffic.max_connections + SOMAXCONN),
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)LIMIT_IDLE_SECONDS,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY_BYTES,
+        MHD_OPTION_ARRAY, server->tls_cert ? tls : &tls[COUNT_OF(tls) - 1],
+        MHD_OPTION_END);
+    // clang-format on
+    if (!server->daemon && server->tls_cert)
+        return error_set(err, ERROR_INVALID,
+                         "cannot start TLS; give --tls-cert a PEM certificate, and --tls-key its "
+                         "PEM key without a passphrase");
+    return server->daemon || error_system(err, "start the HTTP server");
+}
+
+struct server *server_start(struct listener *listener, struct tokens *tokens,
+                            const struct server_settings *settings, struct store *store,
+                            struct pool *pool, struct error *err)
 {
     struct server *const server = malloc(sizeof *server);
 
@@ -187,22 +284,19 @@ struct server *server_start(const struct listener *listener, const struct tokens
         error_out_of_memory(err);
         return NULL;
     }
-    *server = (struct server){.tokens = tokens, .store = store, .pool = pool};
-    // clang-format off
-    server->daemon = MHD_start_daemon(
-        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
-        0, NULL, NULL, on_request, server,
-        MHD_OPTION_LISTEN_SOCKET, fcntl(listener->fd, F_DUPFD_CLOEXEC, 0), /* which it closes */
-        MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)LIMIT_CONNECTIONS,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)LIMIT_IDLE_SECONDS,
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY_BYTES,
-        MHD_OPTION_END);
-    // clang-format on
-    if (server->daemon)
+    *server = (struct server){.tokens = tokens->count ? tokens : NULL,
+                              .reply_counts = metrics_create(),
+                              .store = store,
+                              .pool = pool};
+    traffic_init(&server->traffic, settings->max_connections,
+                 (size_t)settings->max_in_flight_mib << 20);
+    if ((server->reply_counts || error_out_of_memory(err)) &&
+        (!settings->tls_cert ||
+         (listener_use_tls(listener, err) && read_pem(settings->tls_cert, &server->tls_cert, err) &&
+          read_pem(settings->tls_key, &server->tls_key, err))) &&
+        start_serving(server, listener, err))
         return server;
-    error_system(err, "start the HTTP server");
-    free(server);
+    server_stop(server);
     return NULL;
 }
 
@@ -230,6 +324,10 @@ void server_stop(struct server *server)
         return;
     for (int waited_ms = 0; server->requests && waited_ms < FAREWELL_MS; waited_ms++)
         usleep(1000);
-    MHD_stop_daemon(server->daemon);
+    if (server->daemon)
+        MHD_stop_daemon(server->daemon);
+    free(server->tls_cert);
+    free(server->tls_key);
+    free(server->reply_counts);
     free(server);
 }

@@ -1,15 +1,22 @@
 /* The HTTP API. Each connection has a thread, so a request that waits holds up no other. */
 #pragma once
 
-#include "daemon/http/guard.h"
 #include "daemon/http/listener.h"
+#include "daemon/http/tokens.h"
 #include "daemon/pool/pool.h"
 
 struct server;
 
-/* Borrows its arguments. On failure returns NULL and fills err. */
-struct server *server_start(const struct listener *listener, const struct tokens *tokens,
-                            struct store *store, struct pool *pool, struct error *err);
+struct server_settings {
+    char *tls_cert, *tls_key; /* paths of PEM files; both NULL for plain HTTP */
+    uint32_t max_connections, max_in_flight_mib;
+};
+
+/* Borrows its arguments. Tokens may be loaded anew while it runs. On failure returns NULL and fills
+ * err. */
+struct server *server_start(struct listener *listener, struct tokens *tokens,
+                            const struct server_settings *settings, struct store *store,
+                            struct pool *pool, struct error *err);
 
 /* Sends the server a request. One that has all the connections it may is busy, and counts as
  * answering. */

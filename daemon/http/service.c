@@ -1,4 +1,6 @@
 /* Routes about the daemon itself. */
+#include <unistd.h>
+
 #include "daemon/http/reply.h"
 #include "daemon/http/routes.h"
 #include "proto/macros.h"
@@ -33,4 +35,21 @@ bool service_openapi(struct request *request, struct error *err)
                                         (void *)openapi_text, MHD_RESPMEM_PERSISTENT);
 
     return reply_with(request, MHD_HTTP_OK, TYPE_JSON, response, err);
+}
+
+bool service_backup(struct request *request, struct error *err)
+{
+    const struct patience patience = request_patience(request->connection, 0);
+    int fd = -1;
+
+    if (!store_backup(request->store, patience.gave_up, patience.context, &fd, err))
+        return false;
+    struct MHD_Response *const response =
+        MHD_create_response_from_fd64((uint64_t)lseek(fd, 0, SEEK_END), fd);
+    if (!response)
+        close(fd);
+    if (!reply_with(request, MHD_HTTP_OK, "application/vnd.sqlite3", response, err))
+        return false;
+    reply_header(request, MHD_HTTP_HEADER_CONTENT_DISPOSITION, "attachment; filename=snipbench.db");
+    return true;
 }

@@ -6,6 +6,7 @@
 #include "daemon/pool/execute.h"
 #include "daemon/pool/pool.h"
 #include "daemon/pool/queue.h"
+#include "daemon/pool/usage.h"
 
 /* While one lane's job is measured, the others prepare and store theirs. Lane 0 takes only single
  * jobs, so one never waits for a batch to give up a lane. */
@@ -55,13 +56,14 @@ struct pool {
     struct survey *survey;
     struct worker *workers;
     size_t worker_count;
-    uint32_t max_queued;
+    struct queue_limits limits;
 
     pthread_mutex_t lock;
     struct queue queue;
     size_t reserved; /* room for jobs that are being written */
     size_t held;     /* submissions that hold their job */
     bool stopping;
+    struct endings ended;
 };
 
 /* Counts through the lanes of all workers. */
@@ -98,6 +100,8 @@ bool task_end(struct pool *pool, const struct task *task, const struct worker *w
 /* For a task that could not be loaded or ended because of err: queues it again, unless the store
  * does not have it. */
 void task_give_back(struct pool *pool, const struct job_ref *ref, const struct error *err);
+
+void usage_count_ending(struct pool *pool, const struct result *result, enum error_code code);
 
 /* Frees a job on the heap. Accepts NULL. */
 void task_free_job(struct job *job);

@@ -10,7 +10,7 @@
 #include "daemon/store/clock.h"
 
 enum {
-    /* Charged to a batch as each job is taken, so that equal batches take turns. */
+    /* Charged as each job is taken, so that equals take turns. */
     TURN_US = 100,
     RETRY_MS = 1000,
     GRACE_MS = 1000, /* beyond a job's timeout, before its worker is overdue */
@@ -22,18 +22,15 @@ static bool assign_task(struct lane *lane)
     struct worker *const worker = lane->worker;
     struct pool *const pool = worker->pool;
     const size_t worker_index = (size_t)(worker - pool->workers);
-    struct submission *submission = NULL;
     uint32_t index = 0;
 
     if (pool->stopping)
         return false;
-    if (lane != &worker->lanes[0])
-        submission = queue_next_in_batch(&pool->queue, worker_index, &index);
-    if (!submission)
-        submission = queue_next_single(&pool->queue, worker_index);
+    struct submission *const submission =
+        queue_next(&pool->queue, worker_index, lane == &worker->lanes[0], &index);
     if (!submission)
         return false;
-    submission->served_us += TURN_US;
+    queue_charge(&pool->queue, submission, TURN_US);
     lane->task = task_take(pool, submission, index);
     lane->busy = true;
     lane->started_us = 0;
@@ -126,8 +123,9 @@ static bool settle_run(struct lane *lane, struct error *outcome)
 
     pthread_mutex_lock(&pool->lock);
     struct submission *const submission = queue_find(&pool->queue, &lane->task.ref);
-    if (lane->started_us)
-        submission->served_us += clock_now_us(CLOCK_MONOTONIC) - lane->started_us;
+    const int64_t used_us = lane->started_us ? clock_now_us(CLOCK_MONOTONIC) - lane->started_us : 0;
+    queue_charge(&pool->queue, submission, used_us);
+    submission->account->used_us += used_us;
     lane->task.urgent |= submission->queued == 0;
     if (lane->cancelled)
         outcome->code = ERROR_CANCELLED;

@@ -46,13 +46,14 @@ static bool add_worker(struct pool *pool, const struct worker_cpu *cpu, struct e
 }
 
 static bool resume_job(void *context, const struct job_ref *ref, uint32_t total, int32_t cpu,
-                       struct error *err)
+                       const char *submitter, struct error *err)
 {
     struct pool *const pool = context;
+    struct account *const account = queue_account(&pool->queue, submitter);
     struct submission *submission = queue_find(&pool->queue, ref);
 
-    if (!submission)
-        submission = queue_add(&pool->queue, ref, total);
+    if (account && !submission)
+        submission = queue_add(&pool->queue, account, ref, total);
     if (!submission)
         return error_out_of_memory(err);
     submission->slots[queue_index(ref)].worker = pool_worker_index(pool, cpu);
@@ -62,8 +63,9 @@ static bool resume_job(void *context, const struct job_ref *ref, uint32_t total,
 
 static bool start(struct pool *pool, const struct topology *topology, struct error *err)
 {
+    queue_init(&pool->queue, topology->worker_count);
     pool->workers = calloc(topology->worker_count, sizeof *pool->workers);
-    if (!pool->workers || !queue_init(&pool->queue, topology->worker_count))
+    if (!pool->workers)
         return error_out_of_memory(err);
     pool->assembler = assembler_create(err);
     if (!pool->assembler)
@@ -83,8 +85,8 @@ static bool start(struct pool *pool, const struct topology *topology, struct err
     return ok;
 }
 
-struct pool *pool_create(struct store *store, const struct topology *topology, uint32_t max_queued,
-                         struct error *err)
+struct pool *pool_create(struct store *store, const struct topology *topology,
+                         struct queue_limits limits, struct error *err)
 {
     struct pool *const pool = malloc(sizeof *pool);
 
@@ -92,8 +94,7 @@ struct pool *pool_create(struct store *store, const struct topology *topology, u
         error_out_of_memory(err);
         return NULL;
     }
-    *pool =
-        (struct pool){.store = store, .max_queued = max_queued, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *pool = (struct pool){.store = store, .limits = limits, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (start(pool, topology, err))
         return pool;
     pool_stop(pool);
@@ -171,7 +172,7 @@ json_t *pool_describe(struct pool *pool)
         json_pack("{sO so ss s{ss*} s{sI sI sI}}", "host", first->host, "workers", workers, "clock",
                   result_clock_name(station_clock(first->station)), "unavailable", "pmu",
                   no_pmu[0] ? no_pmu : NULL, "queue", "queued", (json_int_t)load.queued, "running",
-                  (json_int_t)load.running, "limit", (json_int_t)pool->max_queued);
+                  (json_int_t)load.running, "limit", (json_int_t)pool->limits.total);
     if (survey_describe(pool->survey, machine))
         return machine;
     json_decref(machine);

@@ -13,10 +13,20 @@ struct patience {
     void *context;
 };
 
+/* Of jobs that have not ended. */
+struct queue_limits {
+    uint32_t total, per_token;
+};
+
+struct queue_filter {
+    bool queued, running;
+    const char *submitter; /* NULL for any */
+};
+
 /* Starts the workers, and resumes the jobs that were left in the queue. On failure returns NULL
  * and fills err. */
-struct pool *pool_create(struct store *store, const struct topology *topology, uint32_t max_queued,
-                         struct error *err);
+struct pool *pool_create(struct store *store, const struct topology *topology,
+                         struct queue_limits limits, struct error *err);
 
 /* Ends all waits, and refuses new jobs. Running jobs are stopped, and stay queued on disk. */
 void pool_stop(struct pool *pool);
@@ -29,13 +39,14 @@ void pool_destroy(struct pool *pool);
 bool pool_check_cpu(const struct pool *pool, int32_t cpu, struct error *err);
 
 /* Queues a job, and waits for it as pool_wait does. True means that it is on disk. Frees the job's
- * members either way. A full queue is ERROR_BUSY. */
-bool pool_submit_job(struct pool *pool, struct job *job, const struct patience *patience,
-                     struct job_ref *out, struct error *err);
+ * members either way. A full queue is ERROR_BUSY, and a submitter's full share ERROR_QUOTA. A retry
+ * queues nothing, and gives origin's earlier work. */
+bool pool_submit_job(struct pool *pool, const struct origin *origin, struct job *job,
+                     const struct patience *patience, struct job_ref *out, struct error *err);
 
-/* Returns once the batch is on disk. */
-bool pool_submit_batch(struct pool *pool, const struct batch *batch, struct job_ref *out,
-                       struct error *err);
+/* As pool_submit_job, without the wait. */
+bool pool_submit_batch(struct pool *pool, const struct origin *origin, const struct batch *batch,
+                       struct job_ref *out, struct error *err);
 
 /* Waits for a job or a whole batch. True once it has ended and is on disk, or if it is unknown. */
 bool pool_wait(struct pool *pool, const struct job_ref *ref, const struct patience *patience);
@@ -46,8 +57,8 @@ enum job_state pool_state(struct pool *pool, const struct job_ref *ref);
 /* Cancels what has not ended of a job or a whole batch; pool_wait tells when that is on disk. */
 bool pool_cancel(struct pool *pool, const struct job_ref *ref, struct error *err);
 
-/* A page of the queued jobs, the running ones or both, in order of arrival. */
-void pool_list(struct pool *pool, bool queued, bool running, int64_t cursor, size_t limit,
+/* A page of the jobs that have not ended, in order of arrival. */
+void pool_list(struct pool *pool, const struct queue_filter *filter, int64_t cursor, size_t limit,
                struct job_page *out);
 
 struct pool_load {

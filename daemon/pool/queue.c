@@ -4,20 +4,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/macros.h"
+
+enum {
+    /* A submitter this far ahead still has single jobs taken before others' batches. */
+    HEAD_START_US = 50000,
+    /* A lead beyond this and the last job is forgiven: it came from workers that nobody else could
+     * use. */
+    LONGEST_LEAD_US = 1000000,
+};
+
 static int compare_ids(const void *a, const void *b)
 {
     return strcmp(a, b);
 }
 
-bool queue_init(struct queue *queue, size_t worker_count)
+void queue_init(struct queue *queue, size_t worker_count)
 {
-    *queue = (struct queue){.worker_count = worker_count,
-                            .singles = calloc(worker_count + 1, sizeof *queue->singles)};
+    *queue = (struct queue){.worker_count = worker_count};
     TAILQ_INIT(&queue->all);
-    TAILQ_INIT(&queue->batches);
-    for (size_t i = 0; queue->singles && i <= worker_count; i++)
-        TAILQ_INIT(&queue->singles[i]);
-    return queue->singles != NULL;
 }
 
 static void free_submission(void *node)
@@ -31,10 +36,33 @@ static void free_submission(void *node)
 void queue_free(struct queue *queue)
 {
     tdestroy(queue->by_id, free_submission);
-    free(queue->singles);
+    for (struct account *account = LIST_FIRST(&queue->accounts), *next = NULL; account;
+         account = next) {
+        next = LIST_NEXT(account, link);
+        free(account);
+    }
 }
 
-struct submission *queue_add(struct queue *queue, const struct job_ref *ref, uint32_t count)
+struct account *queue_account(struct queue *queue, const char *submitter)
+{
+    struct account *account = NULL;
+
+    LIST_FOREACH (account, &queue->accounts, link)
+        if (!strcmp(account->name, submitter))
+            return account;
+    account = calloc(1, sizeof *account + (queue->worker_count + 1) * sizeof *account->singles);
+    if (!account)
+        return NULL;
+    snprintf(account->name, sizeof account->name, "%s", submitter);
+    TAILQ_INIT(&account->batches);
+    for (size_t i = 0; i <= queue->worker_count; i++)
+        TAILQ_INIT(&account->singles[i]);
+    LIST_INSERT_HEAD(&queue->accounts, account, link);
+    return account;
+}
+
+struct submission *queue_add(struct queue *queue, struct account *account,
+                             const struct job_ref *ref, uint32_t count)
 {
     struct submission *const submission =
         calloc(1, sizeof *submission + count * sizeof(struct slot));
@@ -42,6 +70,7 @@ struct submission *queue_add(struct queue *queue, const struct job_ref *ref, uin
     if (!submission)
         return NULL;
     memcpy(submission->id, ref->submission, sizeof submission->id);
+    submission->account = account;
     submission->is_batch = ref->position != POSITION_SINGLE;
     submission->count = count;
     submission->arrival = ++queue->arrivals;
@@ -72,19 +101,19 @@ struct submission *queue_find(const struct queue *queue, const struct job_ref *r
     return queue_index(ref) < (*node)->count ? *node : NULL;
 }
 
-static struct submission_list *ready_list(struct queue *queue, const struct submission *submission)
+static struct submission_list *ready_list(const struct submission *submission)
 {
-    return submission->is_batch ? &queue->batches
-                                : &queue->singles[submission->slots[0].worker + 1];
+    return submission->is_batch ? &submission->account->batches
+                                : &submission->account->singles[submission->slots[0].worker + 1];
 }
 
 /* A batch starts level with the others, or it would run alone until it had caught up. */
-static void level_with_others(const struct queue *queue, struct submission *batch)
+static void level_with_others(struct submission *batch)
 {
-    const struct submission *least = TAILQ_FIRST(&queue->batches);
+    const struct submission *least = TAILQ_FIRST(&batch->account->batches);
     const struct submission *other = NULL;
 
-    TAILQ_FOREACH (other, &queue->batches, ready_link)
+    TAILQ_FOREACH (other, &batch->account->batches, ready_link)
         if (other->served_us < least->served_us)
             least = other;
     if (least)
@@ -95,12 +124,42 @@ static void mark_queued(struct queue *queue, struct submission *submission, uint
 {
     if (submission->queued++ == 0) {
         if (submission->is_batch)
-            level_with_others(queue, submission);
-        TAILQ_INSERT_TAIL(ready_list(queue, submission), submission, ready_link);
+            level_with_others(submission);
+        TAILQ_INSERT_TAIL(ready_list(submission), submission, ready_link);
     }
     for (size_t i = 0; submission->is_batch && i < queue->worker_count; i++)
         if (submission->cursors[i] > index)
             submission->cursors[i] = index;
+}
+
+/* The lowest standing of the other active accounts, or this one's if there is none. */
+static int64_t lowest_of_others(const struct queue *queue, const struct account *account)
+{
+    const struct account *lowest = NULL;
+    const struct account *other = NULL;
+
+    LIST_FOREACH (other, &queue->active, active_link)
+        if (other != account && (!lowest || other->served_us < lowest->served_us))
+            lowest = other;
+    return (lowest ? lowest : account)->served_us;
+}
+
+/* An account that becomes active starts level with the others too. */
+static void add_unended(struct queue *queue, struct account *account)
+{
+    if (account->unended++)
+        return;
+    account->served_us = lowest_of_others(queue, account);
+    LIST_INSERT_HEAD(&queue->active, account, active_link);
+}
+
+void queue_charge(struct queue *queue, struct submission *submission, int64_t us)
+{
+    struct account *const account = submission->account;
+    const int64_t highest_us = lowest_of_others(queue, account) + LONGEST_LEAD_US;
+
+    submission->served_us += us;
+    account->served_us = MIN_OF(account->served_us, highest_us) + us;
 }
 
 void queue_set_state(struct queue *queue, struct submission *submission, uint32_t index,
@@ -110,18 +169,22 @@ void queue_set_state(struct queue *queue, struct submission *submission, uint32_
 
     submission->slots[index].state = (uint8_t)state;
     if (before == SLOT_QUEUED && --submission->queued == 0)
-        TAILQ_REMOVE(ready_list(queue, submission), submission, ready_link);
+        TAILQ_REMOVE(ready_list(submission), submission, ready_link);
     if (state == SLOT_QUEUED)
         mark_queued(queue, submission, index);
+    if (before == SLOT_ENDED)
+        add_unended(queue, submission->account);
+    if (state == SLOT_ENDED && --submission->account->unended == 0)
+        LIST_REMOVE(submission->account, active_link);
     queue->running = queue->running + (state == SLOT_RUNNING) - (before == SLOT_RUNNING);
     queue->unended = queue->unended + (before == SLOT_ENDED) - (state == SLOT_ENDED);
     submission->unended = submission->unended + (before == SLOT_ENDED) - (state == SLOT_ENDED);
 }
 
-struct submission *queue_next_single(const struct queue *queue, size_t worker)
+static struct submission *next_single(const struct account *account, size_t worker)
 {
-    struct submission *const any = TAILQ_FIRST(&queue->singles[0]);
-    struct submission *const own = TAILQ_FIRST(&queue->singles[worker + 1]);
+    struct submission *const any = TAILQ_FIRST(&account->singles[0]);
+    struct submission *const own = TAILQ_FIRST(&account->singles[worker + 1]);
 
     return !own || (any && any->arrival < own->arrival) ? any : own;
 }
@@ -139,32 +202,60 @@ static bool advance_cursor(struct submission *batch, size_t worker)
     return false;
 }
 
-struct submission *queue_next_in_batch(const struct queue *queue, size_t worker, uint32_t *index)
+static struct submission *next_batch(const struct account *account, size_t worker)
 {
     struct submission *best = NULL;
     struct submission *batch = NULL;
 
-    TAILQ_FOREACH (batch, &queue->batches, ready_link)
+    TAILQ_FOREACH (batch, &account->batches, ready_link)
         if ((!best || batch->served_us < best->served_us) && advance_cursor(batch, worker))
             best = batch;
-    if (best)
-        *index = best->cursors[worker];
     return best;
 }
 
-void queue_list(const struct queue *queue, bool queued, bool running, int64_t cursor, size_t limit,
-                struct job_page *out)
+/* Either may be NULL. The first wins a tie. */
+static struct submission *less_served(struct submission *first, struct submission *second)
+{
+    return !first || (second && second->account->served_us < first->account->served_us) ? second
+                                                                                        : first;
+}
+
+struct submission *queue_next(const struct queue *queue, size_t worker, bool singles_only,
+                              uint32_t *index)
+{
+    const struct account *account = NULL;
+    struct submission *batch = NULL;
+    struct submission *single = NULL;
+
+    LIST_FOREACH (account, &queue->active, active_link) {
+        batch = less_served(batch, next_batch(account, worker));
+        single = less_served(single, next_single(account, worker));
+    }
+    *index = 0;
+    if (singles_only && batch && single &&
+        single->account->served_us > batch->account->served_us + HEAD_START_US)
+        return NULL;
+    if (singles_only || !batch || less_served(batch, single) != batch)
+        return single;
+    *index = batch->cursors[worker];
+    return batch;
+}
+
+void queue_list(const struct queue *queue, const struct queue_filter *filter, int64_t cursor,
+                size_t limit, struct job_page *out)
 {
     const struct submission *submission = NULL;
 
     out->count = 0;
     out->next = 0;
     TAILQ_FOREACH (submission, &queue->all, all_link) {
+        if (filter->submitter && strcmp(filter->submitter, submission->account->name) != 0)
+            continue;
         for (uint32_t i = 0; i < submission->count; i++) {
             const int64_t place = submission->arrival * LIMIT_BATCH_JOBS + i;
             const enum slot_state state = submission->slots[i].state;
             if (place < cursor || state == SLOT_ENDED ||
-                !(state == SLOT_RUNNING ? running : queued))
+                !(state == SLOT_RUNNING ? filter->running : filter->queued))
                 continue;
             if (out->count == limit) {
                 out->next = place;

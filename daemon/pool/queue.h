@@ -4,7 +4,7 @@
 
 #include <sys/queue.h>
 
-#include "daemon/store/store.h"
+#include "daemon/pool/pool.h"
 
 enum { ANY_WORKER = -1 };
 
@@ -16,10 +16,12 @@ struct slot {
 };
 
 struct waiter;
+struct account;
 
 /* A single job, or a batch. */
 struct submission {
     char id[SUBMISSION_ID_SIZE]; /* first, as the key of the tree */
+    struct account *account;
     bool is_batch;
     uint32_t count, queued, unended;
     int64_t arrival;   /* counts up from 1 */
@@ -33,23 +35,37 @@ struct submission {
 
 TAILQ_HEAD(submission_list, submission);
 
+/* A submitter. Those that have jobs share the workers' time equally. It lasts as long as the queue.
+ */
+struct account {
+    char name[LIMIT_SUBMITTER_BYTES + 1];
+    size_t unended, reserved;
+    int64_t served_us; /* its standing among the active ones: the lowest goes next */
+    int64_t used_us;   /* all the time that its jobs have had */
+    LIST_ENTRY(account) link, active_link;
+    struct submission_list batches;
+    struct submission_list singles[]; /* [0] for any worker, then one for each */
+};
+
 struct queue {
     void *by_id;
-    struct submission_list all, batches;
-    struct submission_list *singles; /* [0] for any worker, then one for each */
+    struct submission_list all;
+    LIST_HEAD(, account) accounts, active;
     size_t worker_count;
     size_t unended, running;
     int64_t arrivals;
 };
 
-/* False when out of memory. */
-bool queue_init(struct queue *queue, size_t worker_count);
+void queue_init(struct queue *queue, size_t worker_count);
 
-/* Accepts a zeroed queue. */
 void queue_free(struct queue *queue);
 
+/* Adds the account if it is new. NULL when out of memory. */
+struct account *queue_account(struct queue *queue, const char *submitter);
+
 /* Adds a submission whose jobs all count as ended. NULL when out of memory. */
-struct submission *queue_add(struct queue *queue, const struct job_ref *ref, uint32_t count);
+struct submission *queue_add(struct queue *queue, struct account *account,
+                             const struct job_ref *ref, uint32_t count);
 
 void queue_remove(struct queue *queue, struct submission *submission);
 
@@ -70,12 +86,15 @@ static inline struct job_ref queue_ref(const struct submission *submission, uint
 void queue_set_state(struct queue *queue, struct submission *submission, uint32_t index,
                      enum slot_state state);
 
-/* The oldest single job that this worker may run; NULL if there is none. */
-struct submission *queue_next_single(const struct queue *queue, size_t worker);
+/* The job that this worker should take, of the submitter who has had the least time: from the batch
+ * that has had the least, else the oldest single job. NULL if there is none. With singles_only,
+ * also if all who have single jobs are well ahead of someone who has a batch. */
+struct submission *queue_next(const struct queue *queue, size_t worker, bool singles_only,
+                              uint32_t *index);
 
-/* The first such job of the batch that has had the least time; NULL if there is none. */
-struct submission *queue_next_in_batch(const struct queue *queue, size_t worker, uint32_t *index);
+/* Counts a worker's time against a submission that has not ended, and against its submitter. */
+void queue_charge(struct queue *queue, struct submission *submission, int64_t us);
 
-/* A page of the queued jobs, the running ones or both, in order of arrival. */
-void queue_list(const struct queue *queue, bool queued, bool running, int64_t cursor, size_t limit,
-                struct job_page *out);
+/* A page of the jobs that have not ended, in order of arrival. */
+void queue_list(const struct queue *queue, const struct queue_filter *filter, int64_t cursor,
+                size_t limit, struct job_page *out);

@@ -10,48 +10,64 @@
 /* Single jobs that wait in memory. Further ones are read back from the store in their turn. */
 enum { MAX_HELD_JOBS = 4 };
 
-static bool reserve(struct pool *pool, uint32_t count, struct error *err)
+static bool has_room(const struct pool *pool, const struct account *account, uint32_t count,
+                     struct error *err)
 {
-    bool ok = false;
+    const uint32_t share = account->name[0] ? pool->limits.per_token : pool->limits.total;
 
-    pthread_mutex_lock(&pool->lock);
-    if (count > pool->max_queued) {
-        error_set(err, ERROR_TOO_LARGE, "the queue holds at most %u jobs; split the batch",
-                  pool->max_queued);
-    } else if (pool->stopping) {
-        error_set(err, ERROR_BUSY, "the daemon is stopping; try again later");
-    } else if (pool->queue.unended + pool->reserved + count > pool->max_queued) {
-        error_set(err, ERROR_BUSY, "the queue is full (at most %u jobs); try again later",
-                  pool->max_queued);
-    } else {
-        pool->reserved += count;
-        ok = true;
-    }
-    pthread_mutex_unlock(&pool->lock);
-    return ok;
+    if (count > MIN_OF(share, pool->limits.total))
+        return error_set(err, ERROR_TOO_LARGE,
+                         "the queue holds at most %u of your jobs; split the batch",
+                         MIN_OF(share, pool->limits.total));
+    if (pool->stopping)
+        return error_set(err, ERROR_BUSY, "the daemon is stopping; try again later");
+    if (pool->queue.unended + pool->reserved + count > pool->limits.total)
+        return error_set(err, ERROR_BUSY, "the queue is full (at most %u jobs); try again later",
+                         pool->limits.total);
+    return account->unended + account->reserved + count <= share ||
+           error_set(err, ERROR_QUOTA,
+                     "%s may have at most %u jobs in the queue; try again once some have ended",
+                     account->name, share);
 }
 
-static void release(struct pool *pool, uint32_t count)
+/* Gives the account that holds the room; NULL on failure. */
+static struct account *reserve(struct pool *pool, const struct origin *origin, uint32_t count,
+                               struct error *err)
 {
     pthread_mutex_lock(&pool->lock);
-    pool->reserved -= count;
+    struct account *const account = queue_account(&pool->queue, origin->submitter);
+    const bool ok = account && has_room(pool, account, count, err);
+    if (ok) {
+        pool->reserved += count;
+        account->reserved += count;
+    }
     pthread_mutex_unlock(&pool->lock);
+    if (!account)
+        error_out_of_memory(err);
+    return ok ? account : NULL;
+}
+
+/* With the lock held. */
+static void release(struct pool *pool, struct account *account, uint32_t count)
+{
+    pool->reserved -= count;
+    account->reserved -= count;
 }
 
 /* Turns a reservation into queued jobs. Takes over held, which may be NULL, unless it fails: when
  * out of memory, or of room to hold a job. */
-static bool enqueue(struct pool *pool, const struct job_ref *ref, const struct batch *jobs,
-                    struct job *held)
+static bool enqueue(struct pool *pool, struct account *account, const struct job_ref *ref,
+                    const struct batch *jobs, struct job *held)
 {
     struct submission *submission = NULL;
 
     pthread_mutex_lock(&pool->lock);
     if (!held || pool->held < MAX_HELD_JOBS)
-        submission = queue_add(&pool->queue, ref, jobs->count);
+        submission = queue_add(&pool->queue, account, ref, jobs->count);
     if (submission) {
         submission->held = held;
         pool->held += held != NULL;
-        pool->reserved -= jobs->count;
+        release(pool, account, jobs->count);
         for (uint32_t i = 0; i < jobs->count; i++) {
             submission->slots[i].worker = pool_worker_index(pool, jobs->entries[i].cpu);
             queue_set_state(&pool->queue, submission, i, SLOT_QUEUED);
@@ -63,26 +79,31 @@ static bool enqueue(struct pool *pool, const struct job_ref *ref, const struct b
 }
 
 /* Enqueues jobs if storing them worked, and else gives up their reservation. */
-static bool enqueue_stored(struct pool *pool, bool stored, const struct job_ref *ref,
-                           const struct batch *jobs, struct error *err)
+static bool enqueue_stored(struct pool *pool, struct account *account, bool stored,
+                           const struct job_ref *ref, const struct batch *jobs, struct error *err)
 {
-    if (stored && enqueue(pool, ref, jobs, NULL))
+    if (stored && enqueue(pool, account, ref, jobs, NULL))
         return true;
-    release(pool, jobs->count);
+    pthread_mutex_lock(&pool->lock);
+    release(pool, account, jobs->count);
+    pthread_mutex_unlock(&pool->lock);
     return stored && error_out_of_memory(err);
 }
 
 /* Takes over job. */
-static bool admit(struct pool *pool, struct job *job, const struct job_ref *ref,
-                  const struct patience *patience, struct error *err)
+static bool admit(struct pool *pool, const struct origin *origin, struct job *job,
+                  const struct job_ref *ref, const struct patience *patience, struct error *err)
 {
     const struct batch alone = {.entries = &(struct batch_entry){.cpu = job->cpu}, .count = 1};
-    struct admission *const admission = store_begin_job(pool->store, ref, job, err);
+    struct account *const account =
+        pool_check_cpu(pool, job->cpu, err) ? reserve(pool, origin, 1, err) : NULL;
+    struct admission *const admission =
+        account ? store_begin_job(pool->store, origin, ref, job, err) : NULL;
     struct error ignored;
 
     /* The job runs while it is written. A short one is then stored with its result in one commit.
      */
-    if (admission && enqueue(pool, ref, &alone, job)) {
+    if (admission && enqueue(pool, account, ref, &alone, job)) {
         pool_wait(pool, ref, patience);
         if (store_await_job(pool->store, admission, err))
             return true;
@@ -90,18 +111,25 @@ static bool admit(struct pool *pool, struct job *job, const struct job_ref *ref,
         return false;
     }
     task_free_job(job);
-    if (!enqueue_stored(pool, admission && store_await_job(pool->store, admission, err), ref,
-                        &alone, err))
+    if (!account ||
+        !enqueue_stored(pool, account, admission && store_await_job(pool->store, admission, err),
+                        ref, &alone, err))
         return false;
     pool_wait(pool, ref, patience);
     return true;
 }
 
-bool pool_submit_job(struct pool *pool, struct job *job, const struct patience *patience,
-                     struct job_ref *out, struct error *err)
+bool pool_submit_job(struct pool *pool, const struct origin *origin, struct job *job,
+                     const struct patience *patience, struct job_ref *out, struct error *err)
 {
-    struct job *const own = malloc(sizeof *own);
+    if (origin->earlier.submission[0]) {
+        job_free(job);
+        *out = origin->earlier;
+        pool_wait(pool, out, patience);
+        return true;
+    }
 
+    struct job *const own = malloc(sizeof *own);
     if (!own) {
         job_free(job);
         return error_out_of_memory(err);
@@ -109,18 +137,22 @@ bool pool_submit_job(struct pool *pool, struct job *job, const struct patience *
     *own = *job;
     *job = (struct job){0};
     *out = id_create(POSITION_SINGLE);
-    if (pool_check_cpu(pool, own->cpu, err) && reserve(pool, 1, err))
-        return admit(pool, own, out, patience, err);
-    task_free_job(own);
-    return false;
+    return admit(pool, origin, own, out, patience, err);
 }
 
-bool pool_submit_batch(struct pool *pool, const struct batch *batch, struct job_ref *out,
-                       struct error *err)
+bool pool_submit_batch(struct pool *pool, const struct origin *origin, const struct batch *batch,
+                       struct job_ref *out, struct error *err)
 {
+    if (origin->earlier.submission[0]) {
+        *out = origin->earlier;
+        return true;
+    }
+
+    struct account *const account = reserve(pool, origin, batch->count, err);
     *out = id_create(POSITION_WHOLE_BATCH);
-    return reserve(pool, batch->count, err) &&
-           enqueue_stored(pool, store_add_batch(pool->store, out->submission, batch, err), out,
+    return account &&
+           enqueue_stored(pool, account,
+                          store_add_batch(pool->store, origin, out->submission, batch, err), out,
                           batch, err);
 }
 
@@ -178,11 +210,11 @@ enum job_state pool_state(struct pool *pool, const struct job_ref *ref)
     return state;
 }
 
-void pool_list(struct pool *pool, bool queued, bool running, int64_t cursor, size_t limit,
+void pool_list(struct pool *pool, const struct queue_filter *filter, int64_t cursor, size_t limit,
                struct job_page *out)
 {
     pthread_mutex_lock(&pool->lock);
-    queue_list(&pool->queue, queued, running, cursor, limit, out);
+    queue_list(&pool->queue, filter, cursor, limit, out);
     pthread_mutex_unlock(&pool->lock);
 }
 

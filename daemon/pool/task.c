@@ -64,6 +64,7 @@ bool task_end(struct pool *pool, const struct task *task, const struct worker *w
                                   .on_stored = note_ended,
                                   .context = pool};
 
+    usage_count_ending(pool, result, outcome->code);
     return store_end_job(pool->store, &ending, err);
 }
 

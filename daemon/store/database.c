@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { MAX_STATEMENTS = 48, BUSY_TIMEOUT_MS = 2000 };
+enum { MAX_STATEMENTS = 96, BUSY_TIMEOUT_MS = 2000, WATCHED_STEPS = 100000 };
 
 struct database {
     sqlite3 *connection;
@@ -13,6 +13,8 @@ struct database {
     size_t kept_count;
     sqlite3_stmt *once;
     struct error failure;
+    bool (*gave_up)(void *context);
+    void *watcher;
 };
 
 static bool check(struct database *db, int status)
@@ -146,6 +148,20 @@ void database_script(struct database *db, const char *sql)
 {
     if (!db->failure.code)
         check(db, sqlite3_exec(db->connection, sql, NULL, NULL, NULL));
+}
+
+static int ask_watcher(void *context)
+{
+    const struct database *const db = context;
+
+    return db->gave_up(db->watcher);
+}
+
+void database_watch(struct database *db, bool (*gave_up)(void *context), void *context)
+{
+    db->gave_up = gave_up;
+    db->watcher = context;
+    sqlite3_progress_handler(db->connection, WATCHED_STEPS, ask_watcher, db);
 }
 
 bool database_finish(struct database *db, struct error *err)

@@ -85,6 +85,9 @@ int64_t database_run(struct database *db, const char *sql, const struct sql_valu
 /* Runs any number of statements, and keeps none. */
 void database_script(struct database *db, const char *sql);
 
+/* While a statement runs, gave_up is asked now and then, and fails it by returning true. */
+void database_watch(struct database *db, bool (*gave_up)(void *context), void *context);
+
 /* Ends all queries. After a failure, also rolls back, fills err and returns false; the connection
  * is then as new. */
 bool database_finish(struct database *db, struct error *err);

@@ -25,7 +25,7 @@ static int64_t next_key(struct database *db)
     return key;
 }
 
-static void insert_job(struct database *db, int64_t key, int64_t submitted_us,
+static void insert_job(struct database *db, int64_t key, const struct arrival *arrival,
                        const struct ending_write *ending)
 {
     const struct record *const record = &ending->record;
@@ -38,17 +38,17 @@ static void insert_job(struct database *db, int64_t key, int64_t submitted_us,
     database_run(
         db,
         "INSERT OR FAIL INTO jobs (ended, id, batch, position, submitted, state, name, mode, host,"
-        " stable, cpu, clock, code_hash, labels, error, request, details, start)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?)",
-        SQL_VALUES(sql_integer(key), sql_text(id),
-                   sql_text(in_batch ? ending->ref.submission : NULL),
-                   sql_integer_if(in_batch, ending->ref.position), sql_integer(submitted_us),
-                   sql_text(store_state_name(record->state)), sql_text(record->name),
-                   sql_text(job_mode_name(record->mode)), sql_integer(ending->host),
-                   sql_integer(record->stable), sql_integer_if(done, record->cpu),
-                   sql_text(done ? result_clock_name(record->clock) : NULL),
-                   sql_text(record->code_hash), sql_text(record->labels), sql_text(record->error),
-                   sql_text(record->request), sql_text(record->details), sql_text(record->start)));
+        " stable, cpu, clock, code_hash, labels, error, request, details, start, submitter)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, nullif(?, ''))",
+        SQL_VALUES(
+            sql_integer(key), sql_text(id), sql_text(in_batch ? ending->ref.submission : NULL),
+            sql_integer_if(in_batch, ending->ref.position), sql_integer(arrival->submitted_us),
+            sql_text(store_state_name(record->state)), sql_text(record->name),
+            sql_text(job_mode_name(record->mode)), sql_integer(ending->host),
+            sql_integer(record->stable), sql_integer_if(done, record->cpu),
+            sql_text(done ? result_clock_name(record->clock) : NULL), sql_text(record->code_hash),
+            sql_text(record->labels), sql_text(record->error), sql_text(record->request),
+            sql_text(record->details), sql_text(record->start), sql_text(arrival->submitter)));
     if (in_batch)
         database_run(db,
                      "UPDATE OR FAIL batches SET done = done + ?, failed = failed + ?,"
@@ -104,15 +104,21 @@ static void apply_ending(struct database *db, void *context)
     const struct ending_write *const ending = context;
     const struct sql_value *const ref =
         SQL_VALUES(sql_text(ending->ref.submission), sql_integer(ending->ref.position));
-    const int64_t submitted_us = database_integer(
-        db, "SELECT submitted FROM queue WHERE submission = ? AND position = ?", ref);
+    sqlite3_stmt *const queued = database_row(
+        db,
+        "SELECT submitted, ifnull(submitter, '') FROM queue WHERE submission = ? AND position = ?",
+        ref);
 
     /* The job ran ahead of an insert that then failed, and was refused. */
-    if (!submitted_us)
+    if (!queued)
         return;
+    struct arrival arrival = {.submitted_us = sqlite3_column_int64(queued, 0)};
+    snprintf(arrival.submitter, sizeof arrival.submitter, "%s", sql_column_text(queued, 1));
+    sqlite3_reset(queued);
+
     const int64_t key = next_key(db);
     database_run(db, "DELETE FROM queue WHERE submission = ? AND position = ?", ref);
-    insert_job(db, key, submitted_us, ending);
+    insert_job(db, key, &arrival, ending);
     insert_parts(db, key, &ending->record);
     insert_measurements(db, key, &ending->record);
     if (ending->record.state == STATE_DONE)

@@ -4,6 +4,9 @@
 #include "daemon/store/store.h"
 #include "daemon/store/writer.h"
 
+/* Absolute. */
+const char *store_path(const struct store *store);
+
 struct writer *store_writer(struct store *store);
 
 /* A connection for one short read. On failure returns NULL and fills err. */
@@ -17,3 +20,6 @@ int64_t store_intern(struct database *db, const char *hash, const char *json, si
 
 /* Removes batches whose last job never reached the queue. */
 void store_drop_partial_batches(struct database *db);
+
+/* Removes the file of a backup that was cut short. */
+void store_drop_partial_backup(const struct store *store);

@@ -3,5 +3,8 @@
 
 #include "daemon/store/database.h"
 
-/* Leaves a database of another program, or of a newer version, untouched and fills err. */
+/* Refuses a database of another program, or of a newer version. Only reads. */
+bool migrate_check(struct database *db, struct error *err);
+
+/* Starts with migrate_check. */
 bool migrate(struct database *db, struct error *err);

@@ -10,6 +10,7 @@
 enum job_column {
     COLUMN_ENDED,
     COLUMN_SUBMITTED,
+    COLUMN_SUBMITTER,
     COLUMN_STATE,
     COLUMN_NAME,
     COLUMN_LABELS,
@@ -41,7 +42,7 @@ static void omit(struct printer *printer, const char *object, const char *member
 }
 
 static void print_opening(FILE *out, const struct job_ref *ref, const char *state, const char *name,
-                          int64_t submitted_us)
+                          int64_t submitted_us, const char *submitter)
 {
     char id[JOB_ID_SIZE];
 
@@ -50,6 +51,10 @@ static void print_opening(FILE *out, const struct job_ref *ref, const char *stat
     text_string(out, name);
     if (ref->position >= 0)
         fprintf(out, ",\"batch\":\"%s\",\"index\":%" PRId32, ref->submission, ref->position);
+    if (submitter && *submitter) {
+        fputs(",\"submitter\":", out);
+        text_string(out, submitter);
+    }
     fputs(",\"submitted_at\":", out);
     text_time(out, submitted_us);
 }
@@ -172,7 +177,8 @@ static enum job_state print_row(struct printer *printer, const struct job_ref *r
 
     printer->key = sqlite3_column_int64(job, COLUMN_ENDED);
     print_opening(out, ref, sql_column_text(job, COLUMN_STATE), sql_column_text(job, COLUMN_NAME),
-                  sqlite3_column_int64(job, COLUMN_SUBMITTED));
+                  sqlite3_column_int64(job, COLUMN_SUBMITTED),
+                  sql_column_text(job, COLUMN_SUBMITTER));
     fputs(",\"ended_at\":", out);
     text_time(out, printer->key);
     fprintf(out, ",\"labels\":%s,\"job\":{", sql_column_text(job, COLUMN_LABELS));
@@ -197,8 +203,8 @@ static bool print_ended(struct store *store, struct printer *printer, const stru
     id_format(ref, id);
     sqlite3_stmt *const job = database_row(
         printer->db,
-        "SELECT ended, submitted, state, name, labels, request, error, description, cpu, clock,"
-        " stable, code_hash, details, start, request ->> 'raw_samples'"
+        "SELECT ended, submitted, submitter, state, name, labels, request, error, description, cpu,"
+        " clock, stable, code_hash, details, start, request ->> 'raw_samples'"
         " FROM jobs JOIN hosts ON hosts.id = host WHERE jobs.id = ?",
         SQL_VALUES(sql_text(id)));
     if (job)
@@ -209,7 +215,7 @@ static bool print_ended(struct store *store, struct printer *printer, const stru
 }
 
 static void print_pending(struct printer *printer, const struct job_ref *ref, enum job_state state,
-                          json_t *request, int64_t submitted_us)
+                          json_t *request, const struct arrival *arrival)
 {
     struct job job = {0};
     struct error ignored;
@@ -220,7 +226,8 @@ static void print_pending(struct printer *printer, const struct job_ref *ref, en
     const bool valid = job_parse(request, &job, &ignored);
 
     print_opening(printer->out, ref, store_state_name(state),
-                  valid ? record_early_name(&job, hash) : NULL, submitted_us);
+                  valid ? record_early_name(&job, hash) : NULL, arrival->submitted_us,
+                  arrival->submitter);
     fputs(",\"labels\":", printer->out);
     if (valid && job.labels)
         json_dumpf(job.labels, printer->out, TEXT_EXACT);
@@ -249,10 +256,10 @@ bool store_print_job(struct store *store, const struct job_ref *ref, enum job_st
 
     /* The queue first: a job that leaves it meanwhile is then found among the ended ones. */
     if (pending < STATE_DONE) {
-        int64_t submitted_us = 0;
-        json_t *const request = store_load_request(store, ref, &submitted_us, err);
+        struct arrival arrival;
+        json_t *const request = store_load_request(store, ref, &arrival, err);
         if (request) {
-            print_pending(&printer, ref, pending, request, submitted_us);
+            print_pending(&printer, ref, pending, request, &arrival);
             json_decref(request);
             *shown = pending;
             return true;

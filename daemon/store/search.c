@@ -8,8 +8,8 @@
 
 enum { SAMPLED_ROWS = 5000 };
 
-/* ?1 to ?10; then a key and a value for each label. */
-enum { FIRST_LABEL_PARAMETER = 11, MAX_PARAMETERS = 10 + 2 * LIMIT_LABEL_FILTERS };
+/* ?1 to ?11; then a key and a value for each label. */
+enum { FIRST_LABEL_PARAMETER = 12, MAX_PARAMETERS = 11 + 2 * LIMIT_LABEL_FILTERS };
 #define SINCE "?1"
 #define UNTIL "?2"
 #define ROWS "?3"
@@ -20,9 +20,10 @@ enum { FIRST_LABEL_PARAMETER = 11, MAX_PARAMETERS = 10 + 2 * LIMIT_LABEL_FILTERS
 #define HOSTNAME "?8"
 #define STATE "?9"
 #define STABLE "?10"
+#define SUBMITTER "?11"
 
 /* Values from 0 on stand for the filter's labels. */
-enum { WALK_TIME = -4, WALK_BATCH, WALK_NAME, WALK_KIND };
+enum { WALK_TIME = -5, WALK_BATCH, WALK_NAME, WALK_SUBMITTER, WALK_KIND };
 
 struct search {
     struct database *db;
@@ -78,6 +79,9 @@ static void add_walk(sqlite3_str *sql, const struct result_filter *filter, int w
                                    " AND position >= " FIRST_POSITION " AND");
     else if (walk == WALK_NAME)
         sqlite3_str_appendall(sql, " FROM jobs INDEXED BY jobs_by_name WHERE name = " NAME " AND");
+    else if (walk == WALK_SUBMITTER)
+        sqlite3_str_appendall(
+            sql, " FROM jobs INDEXED BY jobs_by_submitter WHERE submitter = " SUBMITTER " AND");
     else if (walk == WALK_KIND)
         sqlite3_str_appendall(sql, " FROM jobs INDEXED BY jobs_by_kind WHERE");
     else
@@ -112,7 +116,7 @@ static int count_sample(struct search *search, int walk, int most)
 static int choose_walk(struct search *search)
 {
     const struct result_filter *const filter = search->filter;
-    int walks[3 + LIMIT_LABEL_FILTERS] = {WALK_TIME};
+    int walks[4 + LIMIT_LABEL_FILTERS] = {WALK_TIME};
     size_t count = 0;
 
     /* First, since it wins ties: with a batch, any other walk is read to its end and sorted. */
@@ -122,6 +126,8 @@ static int choose_walk(struct search *search)
         walks[count++] = WALK_NAME;
     for (size_t i = 0; i < filter->label_count; i++)
         walks[count++] = (int)i;
+    if (filter->submitter)
+        walks[count++] = WALK_SUBMITTER;
     if (filters_kind(filter))
         walks[count++] = WALK_KIND;
 
@@ -151,6 +157,8 @@ static sqlite3_stmt *query_page(struct search *search, int walk)
         sqlite3_str_appendall(sql, " AND +batch = " BATCH " AND position >= " FIRST_POSITION);
     if (filter->name && walk != WALK_NAME)
         sqlite3_str_appendall(sql, " AND name = " NAME);
+    if (filter->submitter && walk != WALK_SUBMITTER)
+        sqlite3_str_appendall(sql, " AND submitter = " SUBMITTER);
     if (walk != WALK_KIND)
         add_kind(sql, filter, false);
     for (int i = 0; i < (int)filter->label_count; i++)
@@ -175,7 +183,8 @@ bool store_find_results(struct store *store, const struct result_filter *filter,
         .values = {sql_integer(filter->since_us), sql_integer(until_us),
                    sql_integer((int64_t)limit + 1), sql_text(filter->batch), sql_integer(cursor),
                    sql_text(filter->name), sql_text(filter->mode), sql_text(filter->hostname),
-                   sql_text(filter->state), sql_integer(filter->stability == STABILITY_STABLE)},
+                   sql_text(filter->state), sql_integer(filter->stability == STABILITY_STABLE),
+                   sql_text(filter->submitter)},
     };
     int64_t after_last = 0;
 

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/store/migrate.h"
@@ -50,6 +52,27 @@ static bool lock_file(struct store *store, const char *path, struct error *err)
     return store->path || error_system(err, "find the database");
 }
 
+/* The size of the database's file with this suffix; 0 if there is none. */
+static uint64_t file_bytes(const struct store *store, const char *suffix)
+{
+    char path[PATH_MAX + NAME_MAX];
+    struct stat status;
+
+    snprintf(path, sizeof path, "%s%s", store->path, suffix);
+    return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
+/* Closing a writable connection would move a log that was left behind into the database. */
+static bool check_left_log(const struct store *store, struct error *err)
+{
+    if (!file_bytes(store, "-wal"))
+        return true;
+    struct database *const db = database_open(store->path, false, err);
+    const bool ok = db && migrate_check(db, err);
+    database_close(db);
+    return ok;
+}
+
 static bool start_writing(struct store *store, struct error *err)
 {
     store->db = database_open(store->path, true, err);
@@ -59,6 +82,7 @@ static bool start_writing(struct store *store, struct error *err)
                                "PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 2000;"
                                "PRAGMA journal_size_limit = 33554432");
     store_drop_partial_batches(store->db);
+    store_drop_partial_backup(store);
     if (!database_finish(store->db, err))
         return false;
     store->writer = writer_create(store->db, err);
@@ -76,7 +100,7 @@ struct store *store_open(const char *path, struct error *err)
     /* The statistics put one lock around every allocation of every connection. */
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     *store = (struct store){.lock_fd = -1, .readers_lock = PTHREAD_MUTEX_INITIALIZER};
-    if (lock_file(store, path, err) && start_writing(store, err))
+    if (lock_file(store, path, err) && check_left_log(store, err) && start_writing(store, err))
         return store;
     error_set(err, ERROR_STORAGE, "%s: %s", path, err->message);
     store_close(store);
@@ -106,6 +130,17 @@ void store_close(struct store *store)
 int64_t store_stall_us(struct store *store)
 {
     return writer_stall_us(store->writer);
+}
+
+struct store_health store_health(struct store *store)
+{
+    return (struct store_health){.bytes = file_bytes(store, "") + file_bytes(store, "-wal"),
+                                 .failing = writer_is_failing(store->writer)};
+}
+
+const char *store_path(const struct store *store)
+{
+    return store->path;
 }
 
 struct writer *store_writer(struct store *store)

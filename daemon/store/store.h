@@ -29,14 +29,35 @@ int64_t store_stall_us(struct store *store);
 /* Gives the id under which this description of a host is stored. */
 bool store_add_host(struct store *store, const json_t *description, int64_t *id, struct error *err);
 
+struct store_health {
+    uint64_t bytes; /* on disk */
+    bool failing;   /* the last write failed */
+};
+
+struct store_health store_health(struct store *store);
+
+/* A consistent copy of the database in a file that has no name; the caller closes fd. Writes go on
+ * meanwhile. Stops early once gave_up returns true. */
+bool store_backup(struct store *store, bool (*gave_up)(void *context), void *context, int *fd,
+                  struct error *err);
+
 /* ---- The queue */
+
+/* The request that work comes from. */
+struct origin {
+    char submitter[LIMIT_SUBMITTER_BYTES + 1]; /* the name of its token, or "" */
+    char key[LIMIT_KEY_BYTES + 1];             /* its Idempotency-Key, or "" */
+    char fingerprint[HASH_TEXT_SIZE];          /* of what it asks for, if it has a key */
+    struct job_ref earlier;                    /* of a retry, the first one's work; else zeroed */
+};
 
 /* A single job on its way to disk. */
 struct admission;
 
 /* Returns at once, so the job may run, and even end, meanwhile. store_await_job must follow. */
-struct admission *store_begin_job(struct store *store, const struct job_ref *ref,
-                                  const struct job *job, struct error *err);
+struct admission *store_begin_job(struct store *store, const struct origin *origin,
+                                  const struct job_ref *ref, const struct job *job,
+                                  struct error *err);
 
 /* True once the job is on disk. Frees admission. */
 bool store_await_job(struct store *store, struct admission *admission, struct error *err);
@@ -54,18 +75,22 @@ struct batch {
 };
 
 /* Stores all of it or nothing, in pieces between which other writes get their turn. */
-bool store_add_batch(struct store *store, const char *id, const struct batch *batch,
-                     struct error *err);
+bool store_add_batch(struct store *store, const struct origin *origin, const char *id,
+                     const struct batch *batch, struct error *err);
 
 /* Calls visit for each job in the queue, oldest first, until it returns false. total is the size of
  * the job's submission. */
 typedef bool queue_visitor(void *context, const struct job_ref *ref, uint32_t total, int32_t cpu,
-                           struct error *err);
+                           const char *submitter, struct error *err);
 bool store_scan_queue(struct store *store, queue_visitor *visit, void *context, struct error *err);
 
-/* A queued job's fields, with its batch's defaults. The caller owns them. submitted_us may be NULL.
- */
-json_t *store_load_request(struct store *store, const struct job_ref *ref, int64_t *submitted_us,
+struct arrival {
+    int64_t submitted_us;
+    char submitter[LIMIT_SUBMITTER_BYTES + 1];
+};
+
+/* A queued job's fields, with its batch's defaults. The caller owns them. arrival may be NULL. */
+json_t *store_load_request(struct store *store, const struct job_ref *ref, struct arrival *arrival,
                            struct error *err);
 
 /* ---- Ending a job */
@@ -108,7 +133,7 @@ struct job_page {
 };
 
 struct result_filter {
-    const char *name, *batch, *mode, *hostname, *state; /* NULL for any */
+    const char *name, *batch, *mode, *hostname, *state, *submitter; /* NULL for any */
     enum { STABILITY_ANY, STABILITY_STABLE, STABILITY_UNSTABLE } stability;
     struct {
         const char *key, *value;

@@ -4,24 +4,27 @@
 #include <stdlib.h>
 
 #include "daemon/store/clock.h"
+#include "daemon/store/keys.h"
 #include "daemon/store/text.h"
 #include "proto/defaults.h"
 
 /* A piece of a batch takes the writer a few milliseconds. */
 enum { PIECE_JOBS = 2000, PIECE_BYTES = 1 << 20 };
 
-static void insert_entry(struct database *db, const char *submission, int64_t position,
-                         int64_t submitted_us, const struct batch_entry *entry)
+static void insert_entry(struct database *db, const struct origin *origin, const char *submission,
+                         int64_t position, int64_t submitted_us, const struct batch_entry *entry)
 {
     database_run(db,
-                 "INSERT INTO queue (submission, position, submitted, cpu, request)"
-                 " VALUES (?, ?, ?, ?, ?)",
+                 "INSERT INTO queue (submission, position, submitted, submitter, cpu, request)"
+                 " VALUES (?, ?, ?, nullif(?, ''), ?, ?)",
                  SQL_VALUES(sql_text(submission), sql_integer(position), sql_integer(submitted_us),
-                            sql_integer(entry->cpu), sql_span(entry->text, entry->size)));
+                            sql_text(origin->submitter), sql_integer(entry->cpu),
+                            sql_span(entry->text, entry->size)));
 }
 
 struct admission {
     struct write write;
+    const struct origin *origin;
     struct job_ref ref;
     int64_t submitted_us;
     int32_t cpu;
@@ -33,11 +36,14 @@ static void insert_job(struct database *db, void *context)
     const struct admission *const job = context;
     const struct batch_entry entry = {job->request, (uint32_t)strlen(job->request), job->cpu};
 
-    insert_entry(db, job->ref.submission, job->ref.position, job->submitted_us, &entry);
+    insert_entry(db, job->origin, job->ref.submission, job->ref.position, job->submitted_us,
+                 &entry);
+    store_insert_key(db, job->origin, &job->ref);
 }
 
-struct admission *store_begin_job(struct store *store, const struct job_ref *ref,
-                                  const struct job *job, struct error *err)
+struct admission *store_begin_job(struct store *store, const struct origin *origin,
+                                  const struct job_ref *ref, const struct job *job,
+                                  struct error *err)
 {
     struct admission *const admission = malloc(sizeof *admission);
     char *const request = json_dumps(job->json, TEXT_EXACT);
@@ -49,6 +55,7 @@ struct admission *store_begin_job(struct store *store, const struct job_ref *ref
         return NULL;
     }
     *admission = (struct admission){.write = {.apply = insert_job, .context = admission},
+                                    .origin = origin,
                                     .ref = *ref,
                                     .submitted_us = clock_now_us(CLOCK_REALTIME),
                                     .cpu = job->cpu,
@@ -67,6 +74,7 @@ bool store_await_job(struct store *store, struct admission *admission, struct er
 }
 
 struct piece {
+    const struct origin *origin;
     const char *id;
     const struct batch *batch;
     char *defaults;
@@ -95,16 +103,63 @@ static void insert_piece(struct database *db, void *context)
     if (piece->first == 0)
         insert_batch(db, piece);
     for (uint32_t i = piece->first; i < piece->end; i++)
-        insert_entry(db, piece->id, i, piece->submitted_us, &piece->batch->entries[i]);
-    if (piece->end == piece->batch->count)
-        database_run(db, "UPDATE batches SET total = ? WHERE id = ?",
-                     SQL_VALUES(sql_integer(piece->end), sql_text(piece->id)));
+        insert_entry(db, piece->origin, piece->id, i, piece->submitted_us,
+                     &piece->batch->entries[i]);
+    if (piece->end < piece->batch->count)
+        return;
+
+    const struct job_ref whole = id_ref(piece->id, POSITION_WHOLE_BATCH);
+    database_run(db, "UPDATE batches SET total = ? WHERE id = ?",
+                 SQL_VALUES(sql_integer(piece->end), sql_text(piece->id)));
+    store_insert_key(db, piece->origin, &whole);
 }
 
-bool store_add_batch(struct store *store, const char *id, const struct batch *batch,
-                     struct error *err)
+/* Takes one piece of a half-written batch out again, once writing works. */
+struct retraction {
+    struct write write;
+    struct job_ref first;
+};
+
+static void retract_piece(struct database *db, void *context)
 {
-    struct piece piece = {.id = id,
+    const struct job_ref *const first = &((const struct retraction *)context)->first;
+    const struct sql_value *const values = SQL_VALUES(
+        sql_text(first->submission), sql_integer(first->position), sql_integer(PIECE_JOBS));
+
+    database_run(db,
+                 "DELETE FROM queue WHERE submission = ?1 AND position BETWEEN ?2 AND ?2 + ?3 - 1",
+                 values);
+    database_run(db,
+                 "DELETE FROM batches"
+                 " WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM queue WHERE submission = ?1)",
+                 values);
+}
+
+static void free_retraction(void *context, bool stored)
+{
+    (void)stored;
+    free(context);
+}
+
+/* What this misses goes at the next start. */
+static void retract_batch(struct store *store, const char *id, uint32_t written)
+{
+    for (uint32_t first = 0; first < written; first += PIECE_JOBS) {
+        struct retraction *const piece = malloc(sizeof *piece);
+        if (!piece)
+            return;
+        *piece = (struct retraction){
+            .write = {.apply = retract_piece, .release = free_retraction, .context = piece},
+            .first = id_ref(id, (int32_t)first)};
+        writer_hand_over(store_writer(store), &piece->write, true);
+    }
+}
+
+bool store_add_batch(struct store *store, const struct origin *origin, const char *id,
+                     const struct batch *batch, struct error *err)
+{
+    struct piece piece = {.origin = origin,
+                          .id = id,
                           .batch = batch,
                           .defaults = json_dumps(batch->defaults, TEXT_EXACT),
                           .submitted_us = clock_now_us(CLOCK_REALTIME)};
@@ -117,6 +172,8 @@ bool store_add_batch(struct store *store, const char *id, const struct batch *ba
             bytes += batch->entries[piece.end++].size;
         ok = writer_run(store_writer(store), insert_piece, &piece, err);
     }
+    if (!ok)
+        retract_batch(store, id, piece.first);
     free(piece.defaults);
     return ok;
 }
@@ -135,16 +192,16 @@ bool store_scan_queue(struct store *store, queue_visitor *visit, void *context, 
 
     if (!db)
         return false;
-    sqlite3_stmt *const row =
-        database_query(db,
-                       "SELECT submission, position, ifnull(total, 1), cpu FROM queue"
-                       " LEFT JOIN batches ON batches.id = submission"
-                       " WHERE position BETWEEN -1 AND ifnull(total, 0) - 1 ORDER BY serial",
-                       NULL);
+    sqlite3_stmt *const row = database_query(
+        db,
+        "SELECT submission, position, ifnull(total, 1), cpu, ifnull(submitter, '') FROM queue"
+        " LEFT JOIN batches ON batches.id = submission"
+        " WHERE position BETWEEN -1 AND ifnull(total, 0) - 1 ORDER BY serial",
+        NULL);
     while (ok && database_next(db, row)) {
         const struct job_ref ref = id_ref(sql_column_text(row, 0), sqlite3_column_int(row, 1));
         ok = visit(context, &ref, (uint32_t)sqlite3_column_int(row, 2), sqlite3_column_int(row, 3),
-                   err);
+                   sql_column_text(row, 4), err);
     }
     return store_return_reader(store, db, err) && ok;
 }
@@ -163,7 +220,7 @@ static json_t *parse_request(const char *text, const char *defaults_text, struct
     return request;
 }
 
-json_t *store_load_request(struct store *store, const struct job_ref *ref, int64_t *submitted_us,
+json_t *store_load_request(struct store *store, const struct job_ref *ref, struct arrival *arrival,
                            struct error *err)
 {
     struct database *const db = store_borrow_reader(store, err);
@@ -171,19 +228,21 @@ json_t *store_load_request(struct store *store, const struct job_ref *ref, int64
 
     if (!db)
         return NULL;
-    sqlite3_stmt *const row =
-        database_row(db,
-                     "SELECT request, contents.json, queue.submitted FROM queue"
-                     " LEFT JOIN batches ON batches.id = submission"
-                     " LEFT JOIN contents ON contents.id = defaults"
-                     " WHERE submission = ? AND position = ?",
-                     SQL_VALUES(sql_text(ref->submission), sql_integer(ref->position)));
+    sqlite3_stmt *const row = database_row(
+        db,
+        "SELECT request, contents.json, queue.submitted, ifnull(submitter, '') FROM queue"
+        " LEFT JOIN batches ON batches.id = submission"
+        " LEFT JOIN contents ON contents.id = defaults"
+        " WHERE submission = ? AND position = ?",
+        SQL_VALUES(sql_text(ref->submission), sql_integer(ref->position)));
     if (row)
         request = parse_request(sql_column_text(row, 0), sql_column_text(row, 1), err);
     else
         error_set(err, ERROR_NOT_FOUND, "the job is not in the queue");
-    if (row && submitted_us)
-        *submitted_us = sqlite3_column_int64(row, 2);
+    if (row && arrival) {
+        arrival->submitted_us = sqlite3_column_int64(row, 2);
+        snprintf(arrival->submitter, sizeof arrival->submitter, "%s", sql_column_text(row, 3));
+    }
     if (store_return_reader(store, db, err))
         return request;
     json_decref(request);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "daemon/log.h"
@@ -27,7 +28,7 @@ struct writer {
     int64_t waited_since_us;        /* for the next commit to end; 0 if there is no work */
     size_t held_writes, held_bytes; /* handed over and not released */
     bool throttling, closing;
-    bool failing; /* the writer thread's own */
+    atomic_bool failing;
 };
 
 static bool commit_range(struct database *db, struct write *first, const struct write *end,
@@ -218,6 +219,11 @@ void writer_hand_over(struct writer *writer, struct write *write, bool urgent)
     writer->held_writes++;
     writer->held_bytes += write->bytes;
     enqueue(writer, write, urgent || backlog_is_long(writer));
+}
+
+bool writer_is_failing(const struct writer *writer)
+{
+    return writer->failing;
 }
 
 void writer_stop_throttling(struct writer *writer)

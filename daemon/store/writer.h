@@ -41,6 +41,9 @@ bool writer_run(struct writer *writer, void (*apply)(struct database *db, void *
  * Unless urgent, it first waits while the backlog is long. */
 void writer_hand_over(struct writer *writer, struct write *write, bool urgent);
 
+/* Whether the last commit failed. */
+bool writer_is_failing(const struct writer *writer);
+
 /* From now on writer_hand_over never waits, so a failing disk cannot hold up a shutdown. */
 void writer_stop_throttling(struct writer *writer);
 

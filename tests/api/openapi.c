@@ -165,6 +165,9 @@ START_TEST(real_replies_fit_the_document)
     record(404, "GET", "/v1/jobs/%s", "none", NULL);
     record(200, "GET", "/v1/results?limit=2", NULL, NULL);
     record(200, "GET", "/v1/results?format=ndjson", NULL, NULL);
+    record(200, "DELETE", "/v1/results/%s", job.text, NULL);
+    record(200, "DELETE", "/v1/results?dry_run=true", NULL, NULL);
+    record(409, "DELETE", "/v1/results", NULL, NULL);
     record(200, "GET", "/v1/host", NULL, NULL);
     record(200, "POST", "/v1/host/checks", NULL, NULL);
     record(200, "GET", "/v1/events", NULL, NULL);

@@ -1,0 +1,161 @@
+#include "daemon/http/tokens.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/hex.h"
+#include "proto/spelling.h"
+
+#define BLANKS " \t\r\n"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@"
+#define LINE_FORM "give TOKEN, or NAME read TOKEN, or NAME submit TOKEN"
+
+/* Longer than most names, so a line in the wrong order cannot turn a name into a token. */
+enum { SHORTEST_NAMED_TOKEN = 16 };
+
+enum word { WORD_NAME, WORD_ROLE, WORD_TOKEN, WORD_COUNT };
+
+struct token {
+    char digest[HASH_TEXT_SIZE];
+    struct caller caller;
+};
+
+struct token_list {
+    struct token *entries;
+    size_t count;
+    unsigned unnamed;
+};
+
+static bool is_ascii(const char *word)
+{
+    while (*word > ' ' && *word <= '~')
+        word++;
+    return !*word;
+}
+
+static bool read_caller(char *const words[WORD_COUNT], struct caller *out, struct error *err)
+{
+    const char *const name = words[WORD_NAME];
+
+    out->may_submit = !strcasecmp(words[WORD_ROLE], "submit");
+    if (!out->may_submit && strcasecmp(words[WORD_ROLE], "read") != 0)
+        return error_set(err, ERROR_INVALID, "the second word is no role; " LINE_FORM);
+    if (strlen(words[WORD_TOKEN]) < SHORTEST_NAMED_TOKEN)
+        return error_set(err, ERROR_INVALID,
+                         "the token comes last, and needs at least %d characters",
+                         SHORTEST_NAMED_TOKEN);
+    if (strlen(name) > LIMIT_SUBMITTER_BYTES || name[strspn(name, NAME_CHARACTERS)])
+        return error_set(err, ERROR_INVALID,
+                         "the name comes first, and has up to %d letters, digits and . _ - @",
+                         LIMIT_SUBMITTER_BYTES);
+    snprintf(out->name, sizeof out->name, "%s", name);
+    return true;
+}
+
+static bool add_token(struct token_list *list, const struct token *token, struct error *err)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (!strcmp(list->entries[i].digest, token->digest))
+            return error_set(err, ERROR_INVALID, "this token is on an earlier line; give it once");
+
+    struct token *const grown = reallocarray(list->entries, list->count + 1, sizeof *grown);
+    if (!grown)
+        return error_out_of_memory(err);
+    list->entries = grown;
+    grown[list->count++] = *token;
+    return true;
+}
+
+static bool add_line(struct token_list *list, char *line, size_t size, struct error *err)
+{
+    struct token token = {.caller.may_submit = true};
+    char *words[WORD_COUNT] = {0};
+    char *rest = NULL;
+    size_t count = 0;
+
+    if (strlen(line) != size)
+        return error_set(err, ERROR_INVALID, "this is UTF-16 or binary; save the file as UTF-8");
+    for (char *word = strtok_r(line + spelling_odd_space_length(line), BLANKS, &rest);
+         word && *word != '#'; word = strtok_r(NULL, BLANKS, &rest)) {
+        if (count == WORD_COUNT || !is_ascii(word))
+            return error_set(err, ERROR_INVALID, LINE_FORM ", one a line and in ASCII");
+        words[count++] = word;
+    }
+    if (!count)
+        return true;
+    if (count == 1)
+        snprintf(token.caller.name, sizeof token.caller.name, "token-%u", ++list->unnamed);
+    else if (count != WORD_COUNT)
+        return error_set(err, ERROR_INVALID, LINE_FORM);
+    else if (!read_caller(words, &token.caller, err))
+        return false;
+    hex_hash(words[count - 1], strlen(words[count - 1]), token.digest);
+    return add_token(list, &token, err);
+}
+
+static bool read_file(const char *path, struct token_list *out, struct error *err)
+{
+    FILE *const file = fopen(path, "re");
+    char *line = NULL;
+    size_t capacity = 0;
+    ssize_t size = 0;
+    bool ok = true;
+
+    for (unsigned number = 1; file && ok && (size = getline(&line, &capacity, file)) >= 0; number++)
+        ok = add_line(out, line, (size_t)size, err) ||
+             error_set(err, err->code, "%s:%u: %s", path, number, err->message);
+    if (!file || ferror(file))
+        ok = error_set(err, ERROR_INVALID, "cannot read tokens from %s: %s", path, strerror(errno));
+    if (file)
+        fclose(file);
+    free(line);
+    if (ok && !out->count)
+        return error_set(err, ERROR_INVALID, "%s holds no token; put one on a line of its own",
+                         path);
+    return ok;
+}
+
+bool tokens_load(const char *path, struct tokens *tokens, struct error *err)
+{
+    struct token_list list = {0};
+
+    if (!read_file(path, &list, err)) {
+        free(list.entries);
+        return false;
+    }
+    pthread_mutex_lock(&tokens->lock);
+    free(tokens->entries);
+    tokens->entries = list.entries;
+    tokens->count = list.count;
+    pthread_mutex_unlock(&tokens->lock);
+    return true;
+}
+
+void tokens_free(struct tokens *tokens)
+{
+    free(tokens->entries);
+    *tokens = (struct tokens){0};
+}
+
+bool tokens_identify(struct tokens *tokens, const char *authorization, struct caller *out)
+{
+    static const char scheme[] = "Bearer ";
+    char digest[HASH_TEXT_SIZE];
+    size_t found = 0; /* from 1; at most one token matches */
+
+    if (!authorization || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
+        return false;
+    const char *token = authorization + strlen(scheme);
+    token += strspn(token, BLANKS);
+    hex_hash(token, strcspn(token, BLANKS), digest);
+
+    pthread_mutex_lock(&tokens->lock);
+    for (size_t i = 0; i < tokens->count; i++)
+        found += (i + 1) * (sodium_memcmp(digest, tokens->entries[i].digest, sizeof digest) == 0);
+    if (found)
+        *out = tokens->entries[found - 1].caller;
+    pthread_mutex_unlock(&tokens->lock);
+    return found != 0;
+}

@@ -1,0 +1,29 @@
+/* The bearer tokens. Only their digests are kept, and no message quotes one. Safe from any thread.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "proto/error.h"
+#include "proto/limits.h"
+
+struct caller {
+    char name[LIMIT_SUBMITTER_BYTES + 1];
+    bool may_submit;
+};
+
+/* Starts zeroed. With no token, the daemon serves only its own machine. */
+struct tokens {
+    pthread_mutex_t lock;
+    struct token *entries;
+    size_t count;
+};
+
+/* Replaces the tokens with the file's, which has TOKEN or NAME ROLE TOKEN on each line. On failure
+ * keeps the old ones. */
+bool tokens_load(const char *path, struct tokens *tokens, struct error *err);
+
+void tokens_free(struct tokens *tokens);
+
+/* authorization is the header, or NULL. Takes the same time whichever token matches. */
+bool tokens_identify(struct tokens *tokens, const char *authorization, struct caller *out);
