@@ -13,20 +13,24 @@ static void print_noise(const json_t *workers)
     const json_t *worker;
 
     terminal_line("%s", "");
-    terminal_line("CPU  CLOCK   SPREAD  STABLE  DROPPED  MEASURED");
+    terminal_line("CPU  CLOCK   SPREAD  STABLE  DROPPED  SWITCHES/S  MEASURED");
     json_array_foreach (workers, index, worker) {
         const json_t *const noise = json_object_get(worker, "noise");
+        const json_t *const switches = json_object_get(noise, "switches_per_second");
+        char rate[32] = "n/a";
 
         if (!json_is_object(noise)) {
             terminal_line("%3lld  %-5s  not measured", member_integer(worker, "cpu"),
                           member_text(worker, "clock"));
             continue;
         }
-        terminal_line("%3lld  %-5s  %6.2f%%  %3lld/%-2lld  %6.1f%%  %lld s ago",
+        if (json_is_number(switches))
+            snprintf(rate, sizeof rate, "%.0f", json_number_value(switches));
+        terminal_line("%3lld  %-5s  %6.2f%%  %3lld/%-2lld  %6.1f%%  %10s  %lld s ago",
                       member_integer(worker, "cpu"), member_text(worker, "clock"),
                       100 * json_number_value(json_object_get(noise, "spread")),
                       member_integer(noise, "stable_runs"), member_integer(noise, "runs"),
-                      100 * json_number_value(json_object_get(noise, "dropped")),
+                      100 * json_number_value(json_object_get(noise, "dropped")), rate,
                       member_integer(noise, "age_seconds"));
     }
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +21,8 @@
 /* What `stable` promises. */
 #define QUIET_SPREAD 0.02
 #define QUIET_STABLE_SHARE 0.75
+/* A process that always wants the core takes it some 50 times a second or more. */
+#define QUIET_SWITCHES_PER_SECOND 25
 
 enum { TEXT_SIZE = 1024 };
 
@@ -322,16 +325,23 @@ static void check_noise(const struct machine *machine, struct finding *out)
         if (!noise->runs)
             CPU_SET(cpu, &unmeasured);
         else if (noise->spread > QUIET_SPREAD ||
+                 noise->switches_per_second > QUIET_SWITCHES_PER_SECOND ||
                  noise->stable_runs < QUIET_STABLE_SHARE * noise->runs)
             CPU_SET(cpu, &noisy);
+        all.switches_per_second = fmax(all.switches_per_second, noise->switches_per_second);
         all.runs += noise->runs;
         all.stable_runs += noise->stable_runs;
         all.spread = MAX_OF(all.spread, noise->spread);
     }
     if (CPU_COUNT(&noisy)) {
-        find(out, WARN, "CPU %s is noisy: runs differ by up to %.2f%%, and %u of %u were stable%s",
-             list_of(&noisy).at, 100 * all.spread, all.stable_runs, all.runs,
-             machine->guest ? "; the cause may be on the host" : "");
+        if (all.switches_per_second > QUIET_SWITCHES_PER_SECOND)
+            find(out, WARN, "CPU %s is noisy: other processes interrupt up to %.0f times a second",
+                 list_of(&noisy).at, all.switches_per_second);
+        else
+            find(out, WARN,
+                 "CPU %s is noisy: runs differ by up to %.2f%%, and %u of %u were stable%s",
+                 list_of(&noisy).at, 100 * all.spread, all.stable_runs, all.runs,
+                 machine->guest ? "; the cause may be on the host" : "");
         CURE(out, "sudo systemctl set-property --runtime user.slice AllowedCPUs=%s",
              list_of(&machine->topology->daemon_cpus).at);
     } else if (CPU_COUNT(&unmeasured)) {

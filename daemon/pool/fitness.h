@@ -9,6 +9,7 @@ struct noise {
     uint32_t runs, stable_runs; /* no runs: not measured */
     double spread;              /* (highest - lowest) / highest */
     double dropped;             /* the share of samples that were disturbed */
+    double switches_per_second; /* to other processes, during long runs; NAN if not measured */
     int64_t measured_us;        /* on CLOCK_BOOTTIME */
 };
 

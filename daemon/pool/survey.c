@@ -1,6 +1,7 @@
 #include "daemon/pool/survey.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/timerfd.h>
@@ -13,15 +14,17 @@
 #include "daemon/store/clock.h"
 
 /* Independent multiplies: bound by one port, so whatever shares the core shows. */
-#define NOISE_JOB "{\"hex\": \"486bc603 486bde03 486bce03 486bd603\"}"
+#define NOISE_CODE "\"hex\": \"486bc603 486bde03 486bce03 486bd603\""
+#define SHORT_JOB "{" NOISE_CODE "}"
+#define LONG_JOB "{" NOISE_CODE ", \"samples\": 10000}"
 
 /* Only the assembler itself sees the directive, so only its confinement can refuse it. */
 #define DISGUISED(directive, operand) ".irp name, " directive "\n.\\name " operand "\n.endr"
 
 enum { FEWEST_RUNS = 5, MOST_RUNS = 20, PATIENCE_SECONDS = 2 };
 
-/* After the fewest runs, no more are begun past this time. */
-enum { START_BUDGET_US = 10000, REPEAT_BUDGET_US = 500000 };
+/* The start must be quick. On request the runs are spread out, to see slower changes. */
+enum { PAUSE_US = 15000, WATCH_US = 200000 };
 
 struct survey {
     struct pool *pool;
@@ -36,40 +39,70 @@ struct errand {
     struct survey *survey;
     size_t worker;
     int deadline_fd;
-    int64_t budget_us;
+    bool thorough;
+    int64_t started_us; /* of the last run */
     pthread_t thread;
     bool has_thread;
 };
 
-static bool run_text(const struct pool *pool, size_t worker, const char *text, int deadline_fd,
-                     struct result *out, struct error *err)
+static void note_start(void *context)
 {
+    struct errand *const errand = context;
+
+    errand->started_us = clock_now_us(CLOCK_MONOTONIC);
+}
+
+/* The caller frees out either way. */
+static bool run_text(struct errand *errand, const char *text, struct result *out)
+{
+    const struct pool *const pool = errand->survey->pool;
+    const struct run_control control = {
+        .cancel_fd = errand->deadline_fd, .on_start = note_start, .context = errand};
     json_t *const json = json_loads(text, 0, NULL);
     struct job job = {0};
-    const bool ok = job_parse(json, &job, err) &&
-                    execute_job(pool->assembler, pool->workers[worker].station, &job,
-                                &(struct run_control){.cancel_fd = deadline_fd}, out, err);
+    struct error ignored;
+    const bool ok = job_parse(json, &job, &ignored) &&
+                    execute_job(pool->assembler, pool->workers[errand->worker].station, &job,
+                                &control, out, &ignored);
 
     job_free(&job);
     json_decref(json);
     return ok;
 }
 
+/* A short run ends before the scheduler gives another process its turn, so this takes long ones. */
+static double measure_switch_rate(struct errand *errand)
+{
+    uint64_t switches = 0;
+    int64_t watched_us = 0;
+
+    while (watched_us < WATCH_US) {
+        struct result result = {0};
+        const struct validation_count *const count =
+            &result.validation[VALIDATION_CONTEXT_SWITCHES];
+
+        const bool ok = run_text(errand, LONG_JOB, &result) && !count->unavailable[0];
+        switches += count->count;
+        watched_us += clock_now_us(CLOCK_MONOTONIC) - errand->started_us;
+        result_free(&result);
+        if (!ok)
+            return NAN;
+    }
+    return (double)switches * US_PER_SECOND / (double)watched_us;
+}
+
 static void *measure_noise(void *context)
 {
-    const struct errand *const errand = context;
+    struct errand *const errand = context;
     struct survey *const survey = errand->survey;
-    const int64_t end_us = clock_now_us(CLOCK_MONOTONIC) + errand->budget_us;
     struct noise noise = {0};
     float values[MOST_RUNS];
     uint32_t kept = 0, dropped = 0;
 
-    for (bool ok = true; ok && noise.runs < MOST_RUNS &&
-                         (noise.runs < FEWEST_RUNS || clock_now_us(CLOCK_MONOTONIC) < end_us);) {
+    for (bool ok = true; ok && noise.runs < (errand->thorough ? MOST_RUNS : FEWEST_RUNS);) {
         struct result result = {0};
 
-        ok = run_text(survey->pool, errand->worker, NOISE_JOB, errand->deadline_fd, &result,
-                      &(struct error){0});
+        ok = run_text(errand, SHORT_JOB, &result);
         if (ok) {
             values[noise.runs++] = (float)result.measurements[0].per_snippet;
             noise.stable_runs += result.stable;
@@ -77,6 +110,8 @@ static void *measure_noise(void *context)
             dropped += result.dropped;
         }
         result_free(&result);
+        if (errand->thorough)
+            usleep(PAUSE_US);
     }
     if (noise.runs < FEWEST_RUNS)
         return NULL;
@@ -86,6 +121,7 @@ static void *measure_noise(void *context)
         return NULL;
     noise.spread = (highest - values[0]) / highest;
     noise.dropped = (double)dropped / (kept + dropped);
+    noise.switches_per_second = errand->thorough ? measure_switch_rate(errand) : NAN;
     noise.measured_us = clock_now_us(CLOCK_BOOTTIME);
     pthread_mutex_lock(&survey->lock);
     survey->trials.noise[errand->worker] = noise;
@@ -94,7 +130,7 @@ static void *measure_noise(void *context)
 }
 
 /* All workers at once, as they are under a batch. */
-static void measure_workers(struct survey *survey, int64_t budget_us)
+static void measure_workers(struct survey *survey, bool thorough)
 {
     const size_t count = survey->topology.worker_count;
     struct errand *const errands = calloc(count, sizeof *errands);
@@ -103,7 +139,7 @@ static void measure_workers(struct survey *survey, int64_t budget_us)
 
     if (errands && timerfd_settime(deadline_fd, 0, &deadline, NULL) == 0) {
         for (size_t i = 0; i < count; i++) {
-            errands[i] = (struct errand){survey, i, deadline_fd, .budget_us = budget_us};
+            errands[i] = (struct errand){survey, i, deadline_fd, .thorough = thorough};
             errands[i].has_thread =
                 !pthread_create(&errands[i].thread, NULL, measure_noise, &errands[i]);
         }
@@ -146,12 +182,12 @@ static int open_software_event(void)
     return 0;
 }
 
-static void run_round(struct survey *survey, int64_t budget_us)
+static void run_round(struct survey *survey, bool thorough)
 {
     struct assembler *const assembler = survey->pool->assembler;
     struct error failure = {0};
 
-    measure_workers(survey, budget_us);
+    measure_workers(survey, thorough);
     const int perf_errno = open_software_event();
     const bool works = assembles(assembler, DISGUISED("ascii", "\"/etc/passwd\""), &failure);
     const bool reads_files =
@@ -181,7 +217,7 @@ struct survey *survey_create(struct pool *pool, const struct topology *topology,
     for (size_t i = 0; i < pool->worker_count && !survey->trials.pmu_unavailable[0]; i++)
         memcpy(survey->trials.pmu_unavailable,
                events_cycles(station_events(pool->workers[i].station))->unavailable, REASON_SIZE);
-    run_round(survey, START_BUDGET_US);
+    run_round(survey, false);
     survey->trials.perf_denied_at_start = survey->trials.perf_errno != 0;
     return survey;
 }
@@ -200,7 +236,7 @@ void survey_repeat(struct survey *survey)
     /* Callers that arrive during a round share it. */
     pthread_mutex_lock(&survey->turn);
     if (survey->ended_us < asked_us)
-        run_round(survey, REPEAT_BUDGET_US);
+        run_round(survey, true);
     pthread_mutex_unlock(&survey->turn);
 }
 
@@ -209,8 +245,9 @@ static json_t *describe_noise(const struct noise *noise)
     if (!noise->runs)
         return json_null();
     return json_pack(
-        "{si si sf sf sI}", "runs", (int)noise->runs, "stable_runs", (int)noise->stable_runs,
-        "spread", noise->spread, "dropped", noise->dropped, "age_seconds",
+        "{si si sf sf so? sI}", "runs", (int)noise->runs, "stable_runs", (int)noise->stable_runs,
+        "spread", noise->spread, "dropped", noise->dropped, "switches_per_second",
+        json_real(noise->switches_per_second), "age_seconds",
         (json_int_t)((clock_now_us(CLOCK_BOOTTIME) - noise->measured_us) / US_PER_SECOND));
 }
 

@@ -1,8 +1,12 @@
 /* The checks that measure, on a real daemon. tests/unit/fitness.c has the others. */
 #include <errno.h>
+#include <sched.h>
 #include <seccomp.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/support/api.h"
@@ -43,6 +47,32 @@ START_TEST(noise_is_measured_on_request_and_kept)
     daemon_stop(&server);
 }
 
+START_TEST(another_process_on_the_worker_is_noticed)
+{
+    cpu_set_t worker;
+
+    CPU_ZERO(&worker);
+    CPU_SET(strtol(api_one_cpu(), NULL, 10), &worker);
+    daemon_start(&server, ARGS("--cpus", api_one_cpu()));
+    const pid_t rival = fork();
+    ck_assert_int_ge(rival, 0);
+    if (rival == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        sched_setaffinity(0, sizeof worker, &worker);
+        for (;;)
+            usleep(200);
+    }
+    /* On a loaded machine a round may run out of time first. */
+    const json_t *rate = NULL;
+    while (!json_is_number(rate))
+        rate =
+            json_at(noise_of(http_post(server.http, "/v1/host/checks", "")), "switches_per_second");
+    ck_assert_double_gt(json_number_value(rate), 50);
+    kill(rival, SIGKILL);
+    waitpid(rival, NULL, 0);
+    daemon_stop(&server);
+}
+
 /* As a careless unit or container would. */
 static void block_counters_and_landlock(void)
 {
@@ -74,6 +104,7 @@ Suite *test_suite(void)
     Suite *const suite = suite_with_case("doctor", &tests);
 
     tcase_add_test(tests, noise_is_measured_on_request_and_kept);
+    tcase_add_test(tests, another_process_on_the_worker_is_noticed);
     tcase_add_test(tests, a_system_call_filter_is_noticed);
     return suite;
 }

@@ -88,6 +88,7 @@ static const struct {
     {"noise", "warn", "CPU 3 is noisy: runs differ by up to 5.00%", "AllowedCPUs=0",
      .noise = {20, 20, .spread = 0.05}},
     {"noise", "warn", "30 of 40", "AllowedCPUs=0", .noise = {20, .stable_runs = 10}},
+    {"noise", "warn", "120 times", "AllowedCPUs=0", .noise = {20, 20, .switches_per_second = 120}},
     {"noise", "unknown", "CPU 3 could not be", "doctor", .noise.measured_us = 1},
 };
 
@@ -123,7 +124,7 @@ static void discard(void)
 
 static json_t *examine(struct trials trials, struct noise noise, int daemon_cpu)
 {
-    static const struct noise quiet = {20, 20, 0.001, 0, 1};
+    static const struct noise quiet = {20, 20, .spread = 0.001, .switches_per_second = 5};
     struct worker_cpu workers[] = {{.cpu = 2}, {.cpu = 3}};
     struct noise noises[] = {quiet, noise.runs || noise.measured_us ? noise : quiet};
     struct topology topology = {.workers = workers, .worker_count = COUNT_OF(workers)};
