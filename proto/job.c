@@ -53,7 +53,8 @@ static bool read_labels(json_t *value, struct job *job, struct error *err)
 static bool read_code(json_t *value, enum job_source source, struct job *job, struct error *err)
 {
     if (job->text)
-        return error_set(err, ERROR_INVALID, "a job has either asm or hex; leave one out");
+        return error_set(err, ERROR_INVALID,
+                         "a job has either asm, hex or instruction; leave one out");
     job->source = source;
     job->text = json_string_value(value);
     return true;
@@ -62,6 +63,11 @@ static bool read_code(json_t *value, enum job_source source, struct job *job, st
 static bool read_asm(json_t *value, struct job *job, struct error *err)
 {
     return read_code(value, SOURCE_ASM, job, err);
+}
+
+static bool read_instruction(json_t *value, struct job *job, struct error *err)
+{
+    return check_short_text(value, 1, err) && read_code(value, SOURCE_INSTRUCTION, job, err);
 }
 
 static bool read_hex(json_t *value, struct job *job, struct error *err)
@@ -146,6 +152,7 @@ static bool read_precision(json_t *value, struct job *job, struct error *err)
 const struct job_field job_fields[] = {
     {"asm", FIELD_STRING, .read = read_asm},
     {"hex", FIELD_STRING, .read = read_hex},
+    {"instruction", FIELD_STRING, .read = read_instruction},
     {"name", FIELD_STRING, .read = read_name},
     {"labels", FIELD_OBJECT, .read = read_labels},
     {"syntax", FIELD_CHOICE, .choices = syntaxes, AT(syntax)},
@@ -171,7 +178,7 @@ const size_t job_field_count = COUNT_OF(job_fields);
 
 const struct job_field *job_field_find(const char *name, struct error *err)
 {
-    static const char *const unsupported[] = {"instruction", "object", "symbol", "args"};
+    static const char *const unsupported[] = {"object", "symbol", "args"};
     struct spelling search = {.typed = name};
 
     for (size_t i = 0; i < job_field_count; i++)
@@ -253,11 +260,36 @@ static bool read_fields(json_t *json, struct job *job, struct error *err)
     return true;
 }
 
+static bool check_instruction(const struct job *job, struct error *err)
+{
+    const char *const state = job->registers.count ? "registers"
+                              : job->has_memory    ? "memory"
+                              : job->init          ? "init"
+                                                   : NULL;
+
+    if (job->mode == MODE_COUNT)
+        return error_invalid(err, "/mode", "mode: count is for asm, hex or object");
+    if (!state)
+        return true;
+    error_set(err, ERROR_INVALID,
+              "the daemon chooses an instruction's registers and values; to choose them yourself, "
+              "write the snippet as asm");
+    return error_locate(err, "/%s", state);
+}
+
 static bool check_together(const struct job *job, struct error *err)
 {
     if (!job->text)
-        return error_invalid(err, "/asm", "the job has no code; give asm or hex");
-    if (job->mode != MODE_CYCLES && job->mode != MODE_UOPS && job->mode != MODE_COUNT)
+        return error_invalid(err, "/asm", "the job has no code; give asm, hex or instruction");
+    if (job->source == SOURCE_INSTRUCTION && !check_instruction(job, err))
+        return false;
+    if (job->source != SOURCE_INSTRUCTION &&
+        (job->mode == MODE_LATENCY || job->mode == MODE_INVERSE_THROUGHPUT))
+        return error_invalid(err, "/mode",
+                             "mode: %s needs a snippet that the daemon builds; give the code as "
+                             "instruction, or leave mode out to time it as written",
+                             job_mode_name(job->mode));
+    if (job->mode == MODE_DECODE)
         return error_invalid(err, "/mode",
                              "mode: %s is not supported by this version; use cycles, uops or count",
                              job_mode_name(job->mode));
@@ -281,6 +313,8 @@ bool job_parse(json_t *json, struct job *out, struct error *err)
     if (!out->controls.timeout_ms)
         out->controls.timeout_ms =
             out->mode == MODE_COUNT ? DEFAULT_COUNT_TIMEOUT_MS : DEFAULT_TIMEOUT_MS;
+    if (!out->name && out->source == SOURCE_INSTRUCTION)
+        out->name = out->text;
     out->json = json_incref(json);
     return true;
 }

@@ -8,7 +8,7 @@
 #include "proto/memory.h"
 #include "proto/registers.h"
 
-enum job_source { SOURCE_ASM, SOURCE_HEX, SOURCE_OBJECT };
+enum job_source { SOURCE_ASM, SOURCE_HEX, SOURCE_OBJECT, SOURCE_INSTRUCTION };
 enum job_syntax { SYNTAX_DETECT, SYNTAX_INTEL, SYNTAX_ATT };
 enum job_mode {
     MODE_CYCLES,
@@ -41,10 +41,10 @@ struct job_controls {
 /* Strings and labels point into json, of which the job holds a reference. */
 struct job {
     json_t *json;
-    const char *name; /* NULL if not given */
+    const char *name; /* if not given, the instruction or NULL */
     json_t *labels;   /* an object of strings; NULL if not given */
     enum job_source source;
-    const char *text; /* of asm or hex */
+    const char *text; /* of asm, hex or instruction */
     enum job_syntax syntax;
     struct bytes code;   /* SOURCE_HEX; empty if text is empty or malformed */
     const char *init;    /* NULL if not given */

@@ -17,6 +17,7 @@ enum {
     LIMIT_ARGUMENTS = 64,
     LIMIT_ARGUMENT_SETS = 256,
     LIMIT_COUNTERS = 512,
+    LIMIT_SWEEP_NAMES = 2048, /* in each of a sweep's two lists */
     LIMIT_SAMPLES = 10000,
     LIMIT_UNROLL = 100000,
     LIMIT_LOOPS = 100000000,

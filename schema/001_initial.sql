@@ -27,6 +27,16 @@ CREATE TABLE batches (
     cancelled INTEGER NOT NULL DEFAULT 0
 ) STRICT, WITHOUT ROWID;
 
+-- A batch over instruction forms.
+CREATE TABLE sweeps (
+    batch TEXT PRIMARY KEY REFERENCES batches,
+    skipped TEXT NOT NULL -- a JSON array of the forms that have no job, with the reasons
+) STRICT;
+
+CREATE TRIGGER sweeps_remove AFTER DELETE ON batches BEGIN
+    DELETE FROM sweeps WHERE batch = old.id;
+END;
+
 -- Jobs that have not ended. The transaction that adds a job to jobs removes it from here.
 CREATE TABLE queue (
     serial INTEGER PRIMARY KEY,

@@ -1,11 +1,14 @@
 /* /v1/batches */
+#include "daemon/http/batches.h"
+
 #include "daemon/http/body.h"
 #include "daemon/http/listing.h"
 #include "daemon/http/reply.h"
 #include "daemon/http/routes.h"
 
-static bool reply_batch(struct request *request, const struct job_ref *ref,
-                        const struct wait_terms *terms, bool submitted, struct error *err)
+bool batches_reply(struct request *request, const struct job_ref *ref,
+                   const struct wait_terms *terms, bool submitted, json_t *skipped,
+                   struct error *err)
 {
     const bool waiting = pool_state(request->pool, ref) == STATE_QUEUED;
     struct batch_progress jobs;
@@ -13,12 +16,12 @@ static bool reply_batch(struct request *request, const struct job_ref *ref,
     if (!store_read_batch(request->store, ref->submission, &jobs, err))
         return false;
     const bool ended = jobs.done + jobs.failed + jobs.cancelled == jobs.total;
-    const bool passed = jobs.done == jobs.total;
+    const bool passed = jobs.total && jobs.done == jobs.total;
     const enum job_state state = ended ? STATE_DONE : waiting ? STATE_QUEUED : STATE_RUNNING;
-    json_t *const json =
-        json_pack("{ss ss si si si si sb}", "id", ref->submission, "state", store_state_name(state),
-                  "total", (int)jobs.total, "done", (int)jobs.done, "failed", (int)jobs.failed,
-                  "cancelled", (int)jobs.cancelled, "passed", passed);
+    json_t *const json = json_pack("{ss ss si si si si sb sO*}", "id", ref->submission, "state",
+                                   store_state_name(state), "total", (int)jobs.total, "done",
+                                   (int)jobs.done, "failed", (int)jobs.failed, "cancelled",
+                                   (int)jobs.cancelled, "passed", passed, "skipped", skipped);
     if (!reply_json(request, reply_status_of_work(terms, submitted, ended, passed), json, err))
         return false;
     reply_location(request, ref);
@@ -58,7 +61,7 @@ bool batches_submit(struct request *request, struct error *err)
     if (!request_wait_terms(request, &terms, err) || !queue_batch(request, &ref, err))
         return false;
     pool_wait(request->pool, &ref, &terms.patience);
-    return reply_batch(request, &ref, &terms, true, err);
+    return batches_reply(request, &ref, &terms, true, NULL, err);
 }
 
 static bool read_id(const struct request *request, struct job_ref *out, struct error *err)
@@ -75,7 +78,7 @@ bool batches_show(struct request *request, struct error *err)
     if (!request_wait_terms(request, &terms, err) || !read_id(request, &ref, err))
         return false;
     pool_wait(request->pool, &ref, &terms.patience);
-    return reply_batch(request, &ref, &terms, false, err);
+    return batches_reply(request, &ref, &terms, false, NULL, err);
 }
 
 bool batches_cancel(struct request *request, struct error *err)
@@ -83,7 +86,7 @@ bool batches_cancel(struct request *request, struct error *err)
     struct job_ref ref;
 
     return read_id(request, &ref, err) && request_cancel(request, &ref, err) &&
-           reply_batch(request, &ref, &(struct wait_terms){0}, false, err);
+           batches_reply(request, &ref, &(struct wait_terms){0}, false, NULL, err);
 }
 
 bool batches_stream(struct request *request, struct error *err)

@@ -2,13 +2,20 @@
 
 #include "daemon/measure/count/count.h"
 
-bool execute_job(struct assembler *assembler, struct station *station, const struct job *job,
+bool execute_job(struct assembler *assembler, struct station *station,
+                 struct trip_times *trip_times, const struct job *job,
                  const struct run_control *control, struct result *out, struct error *err)
 {
     const struct counter_request counters = {
         .names = job->counters, .count = job->counter_count, .uops = job->mode == MODE_UOPS};
     struct snippet snippet = {0};
 
+    if (job->source == SOURCE_INSTRUCTION) {
+        struct encoding encoding;
+
+        return instruction_read(assembler, job, &encoding, err) &&
+               instruction_measure(station, trip_times, job, &encoding, control, out, err);
+    }
     if (!source_build_snippet(assembler, job, &snippet, err))
         return false;
     const bool ok = job->mode == MODE_COUNT

@@ -36,6 +36,7 @@ struct worker {
     struct pool *pool;
     int32_t cpu;
     struct station *station;
+    struct trip_times *trip_times;
     json_t *host;
     int64_t host_id;
     size_t busy_lanes;

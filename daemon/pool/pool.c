@@ -34,7 +34,8 @@ static bool add_worker(struct pool *pool, const struct worker_cpu *cpu, struct e
     for (size_t i = 0; i < LANES_PER_WORKER; i++)
         worker->lanes[i] =
             (struct lane){.worker = worker, .wake = PTHREAD_COND_INITIALIZER, .cancel_fd = -1};
-    if (!worker->host)
+    worker->trip_times = trip_times_create();
+    if (!worker->host || !worker->trip_times)
         return error_out_of_memory(err);
     worker->station = station_create(cpu->cpu, err);
     if (!worker->station || !store_add_host(pool->store, worker->host, &worker->host_id, err))
@@ -137,6 +138,7 @@ void pool_destroy(struct pool *pool)
             close(pool_lane(pool, i)->cancel_fd);
     for (size_t i = 0; i < pool->worker_count; i++) {
         station_destroy(pool->workers[i].station);
+        trip_times_destroy(pool->workers[i].trip_times);
         json_decref(pool->workers[i].host);
     }
     survey_destroy(pool->survey);

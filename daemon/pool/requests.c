@@ -82,7 +82,7 @@ static bool enqueue(struct pool *pool, struct account *account, const struct job
 static bool enqueue_stored(struct pool *pool, struct account *account, bool stored,
                            const struct job_ref *ref, const struct batch *jobs, struct error *err)
 {
-    if (stored && enqueue(pool, account, ref, jobs, NULL))
+    if (stored && (!jobs->count || enqueue(pool, account, ref, jobs, NULL)))
         return true;
     pthread_mutex_lock(&pool->lock);
     release(pool, account, jobs->count);

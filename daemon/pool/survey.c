@@ -61,9 +61,10 @@ static bool run_text(struct errand *errand, const char *text, struct result *out
     json_t *const json = json_loads(text, 0, NULL);
     struct job job = {0};
     struct error ignored;
-    const bool ok = job_parse(json, &job, &ignored) &&
-                    execute_job(pool->assembler, pool->workers[errand->worker].station, &job,
-                                &control, out, &ignored);
+    const bool ok =
+        job_parse(json, &job, &ignored) &&
+        execute_job(pool->assembler, pool->workers[errand->worker].station,
+                    pool->workers[errand->worker].trip_times, &job, &control, out, &ignored);
 
     job_free(&job);
     json_decref(json);

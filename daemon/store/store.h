@@ -70,6 +70,7 @@ struct batch_entry {
 
 struct batch {
     json_t *defaults; /* may be NULL */
+    json_t *skipped;  /* NULL unless it is a sweep, which alone may have no entries */
     struct batch_entry *entries;
     uint32_t count;
 };
@@ -125,6 +126,9 @@ struct batch_progress {
 
 bool store_read_batch(struct store *store, const char *id, struct batch_progress *out,
                       struct error *err);
+
+/* The forms that a sweep has no jobs for, as an array that the caller owns. */
+json_t *store_read_skipped(struct store *store, const char *id, struct error *err);
 
 struct job_page {
     struct job_ref refs[LIMIT_PAGE_ITEMS];

@@ -77,7 +77,7 @@ struct piece {
     const struct origin *origin;
     const char *id;
     const struct batch *batch;
-    char *defaults;
+    char *defaults, *skipped;
     int64_t submitted_us;
     uint32_t first, end;
 };
@@ -94,6 +94,9 @@ static void insert_batch(struct database *db, const struct piece *piece)
     database_run(db, "INSERT INTO batches (id, submitted, defaults) VALUES (?, ?, ?)",
                  SQL_VALUES(sql_text(piece->id), sql_integer(piece->submitted_us),
                             sql_integer_if(defaults != 0, defaults)));
+    if (piece->skipped)
+        database_run(db, "INSERT INTO sweeps (batch, skipped) VALUES (?, ?)",
+                     SQL_VALUES(sql_text(piece->id), sql_text(piece->skipped)));
 }
 
 static void insert_piece(struct database *db, void *context)
@@ -162,10 +165,12 @@ bool store_add_batch(struct store *store, const struct origin *origin, const cha
                           .id = id,
                           .batch = batch,
                           .defaults = json_dumps(batch->defaults, TEXT_EXACT),
+                          .skipped = json_dumps(batch->skipped, TEXT_EXACT),
                           .submitted_us = clock_now_us(CLOCK_REALTIME)};
-    bool ok = piece.defaults || !batch->defaults || error_out_of_memory(err);
+    bool ok = ((piece.defaults || !batch->defaults) && (piece.skipped || !batch->skipped)) ||
+              error_out_of_memory(err);
 
-    while (ok && piece.end < batch->count) {
+    for (bool more = true; ok && more; more = piece.end < batch->count) {
         piece.first = piece.end;
         for (size_t bytes = 0; piece.end < batch->count && bytes < PIECE_BYTES &&
                                piece.end - piece.first < PIECE_JOBS;)
@@ -175,6 +180,7 @@ bool store_add_batch(struct store *store, const struct origin *origin, const cha
     if (!ok)
         retract_batch(store, id, piece.first);
     free(piece.defaults);
+    free(piece.skipped);
     return ok;
 }
 
@@ -267,4 +273,23 @@ bool store_read_batch(struct store *store, const char *id, struct batch_progress
     else
         error_set(err, ERROR_NOT_FOUND, "there is no batch %s", id);
     return store_return_reader(store, db, err) && row;
+}
+
+json_t *store_read_skipped(struct store *store, const char *id, struct error *err)
+{
+    struct database *const db = store_borrow_reader(store, err);
+
+    if (!db)
+        return NULL;
+    sqlite3_stmt *const row =
+        database_row(db, "SELECT skipped FROM sweeps WHERE batch = ?", SQL_VALUES(sql_text(id)));
+    json_t *const skipped = row ? json_loads(sql_column_text(row, 0), 0, NULL) : NULL;
+    if (!row)
+        error_set(err, ERROR_NOT_FOUND, "there is no sweep %s", id);
+    else if (!skipped)
+        error_set(err, ERROR_STORAGE, "cannot read a sweep back");
+    if (store_return_reader(store, db, err))
+        return skipped;
+    json_decref(skipped);
+    return NULL;
 }

@@ -150,6 +150,10 @@ START_TEST(real_replies_fit_the_document)
     record(400, "POST", "/v1/jobs", NULL, "{\"unroll\": 0}");
     record(200, "POST", "/v1/batches?wait=50", NULL, "{\"jobs\": [{\"hex\": \"90\"}]}");
     record(422, "POST", "/v1/batches?wait=50&gate=1", NULL, "{\"jobs\": [{\"hex\": \"cc\"}]}");
+    record(200, "POST", "/v1/jobs?wait=50", NULL, "{\"instruction\": \"div m64\"}");
+    record(200, "POST", "/v1/jobs?wait=50", NULL, "{\"instruction\": \"mov m64, imm32\"}");
+    record(200, "POST", "/v1/sweeps?wait=50", NULL,
+           "{\"mnemonics\": [\"bswap\", \"hlt\", \"aaa\"]}");
     record(400, "POST", "/v1/batches", NULL, "{\n[");
 
     const struct id job = api_occupy_worker(server.http);

@@ -7,6 +7,8 @@
 #include "proto/macros.h"
 #include "proto/spelling.h"
 
+enum { WIDE_NOP_OPCODE = 0x1f };
+
 static bool decode_bytes(struct encoding *encoding, size_t length)
 {
     decode_at(&(struct bytes){encoding->bytes, length}, 0, &encoding->decoded);
@@ -21,6 +23,11 @@ bool encoding_make(const ZydisEncoderRequest *request, struct encoding *out)
         !decode_bytes(out, length) || out->decoded.info.mnemonic != request->mnemonic ||
         out->decoded.info.operand_count_visible != request->operand_count)
         return false;
+    /* Of the no-ops with two operands, the encoder picks one that AMD's cores refuse. */
+    if (request->mnemonic == ZYDIS_MNEMONIC_NOP && request->operand_count == 2) {
+        out->bytes[out->decoded.info.raw.modrm.offset - 1] = WIDE_NOP_OPCODE;
+        decode_bytes(out, length);
+    }
     out->request = *request;
     out->request.allowed_encodings = 1U << out->decoded.info.encoding;
     return true;
