@@ -13,7 +13,7 @@ enum {
 static bool is_carried(const struct subject *subject, const struct place *place)
 {
     if (place->bank == BANK_FLAGS)
-        return place->written && (place->read || subject->may_merge_flags);
+        return place->written && (place->read || subject->may_keep_flags);
     return place->read && place->written && (place->fixed || place->held);
 }
 

@@ -89,7 +89,10 @@ static void keep_with_variants(struct search *search, const struct encoding *enc
         ZydisEncoderRequest request = encoding->request;
 
         request.prefixes = prefix->meaning;
-        if (encoding_make(&request, &variant))
+        /* Before a move or a store, repne is only another rep. */
+        if ((prefix->meaning != ZYDIS_ATTRIB_HAS_REPNE ||
+             encoding->decoded.info.attributes & ZYDIS_ATTRIB_ACCEPTS_REPE) &&
+            encoding_make(&request, &variant))
             keep(search, &variant);
     }
     for (size_t i = 0;

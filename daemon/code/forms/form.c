@@ -99,6 +99,8 @@ enum form_class form_classify(const struct instruction *instruction)
 
     if (info->mnemonic == ZYDIS_MNEMONIC_NOP)
         return FORM_SCALAR;
+    if (info->mnemonic == ZYDIS_MNEMONIC_CLZERO)
+        return FORM_MEMORY;
     for (uint8_t i = 0; i < info->operand_count; i++)
         if (instruction->operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY &&
             instruction->operands[i].mem.type != ZYDIS_MEMOP_TYPE_AGEN)

@@ -108,6 +108,8 @@ static void add_register(struct subject *subject, uint8_t index, bool free)
     const ZydisRegister reg = operand->reg.value;
     const bool is_mask = operand->encoding == ZYDIS_OPERAND_ENCODING_MASK;
 
+    if (ZydisRegisterGetClass(reg) == ZYDIS_REGCLASS_FLAGS)
+        subject->may_keep_flags = operand->actions & ZYDIS_OPERAND_ACTION_CONDWRITE;
     if (bank_of(reg) == BANK_COUNT || (is_mask && reg == ZYDIS_REGISTER_K0))
         return;
     struct place *const place =
@@ -129,8 +131,8 @@ static void add_register(struct subject *subject, uint8_t index, bool free)
         place->merged = written && is_partial_write(info, operand);
     place->read |= read || place->merged;
     place->written |= written;
-    /* A nested enter copies frame pointers from where rbp points. */
-    if (info->mnemonic == ZYDIS_MNEMONIC_ENTER)
+    /* Zydis lists no memory for these: the frames that enter copies, and the line to clear. */
+    if (info->mnemonic == ZYDIS_MNEMONIC_ENTER || info->mnemonic == ZYDIS_MNEMONIC_CLZERO)
         place->address = place->held = true;
     if (is_mask) {
         place->role = ROLE_WRITE_MASK;
@@ -194,14 +196,13 @@ static void add_flags(struct subject *subject)
 
     if (!flags)
         return;
-    const uint32_t defined = (flags->modified | flags->set_0 | flags->set_1) & STATUS_FLAGS;
-    const uint32_t written = defined | (flags->undefined & STATUS_FLAGS);
+    const uint32_t written =
+        (flags->modified | flags->set_0 | flags->set_1 | flags->undefined) & STATUS_FLAGS;
 
     /* A repeated comparison tests the flag that it has just computed. */
     subject->flags_read =
         info->meta.category == ZYDIS_CATEGORY_STRINGOP ? 0 : flags->tested & STATUS_FLAGS;
     subject->flags_computed = flags->modified & STATUS_FLAGS;
-    subject->may_merge_flags = written && defined != STATUS_FLAGS;
     if (!subject->flags_read && !written)
         return;
     struct place *const place = add_place(subject, BANK_FLAGS, HIDDEN_OPERAND, "");

@@ -46,7 +46,7 @@ struct subject {
     size_t place_count;
     const struct place *memory; /* NULL unless there is a visible operand that is accessed */
     uint32_t flags_read, flags_computed; /* status flags; the second leaves out constant ones */
-    bool may_merge_flags;                /* it leaves some alone, which some cores must copy */
+    bool may_keep_flags;                 /* as a shift by zero does, so the old ones are an input */
     bool uses_x87, uses_tiles, has_high_byte;
     bool has_other_result; /* the x87 status word, or memory that no operand names */
     bool value_matters;    /* to its time: it divides, takes a root, repeats... */
