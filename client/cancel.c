@@ -22,14 +22,15 @@ static enum status cancel(const struct arguments *arguments, struct api *api)
     else if (arguments->json)
         api_print_reply(api);
     else
-        terminal_line("job %s (%s)", member_text(reply, "id"), member_text(reply, "state"));
+        terminal_line("%s %s (%s)", strcmp(path, WORK_JOBS) ? "comparison" : "job",
+                      member_text(reply, "id"), member_text(reply, "state"));
     return work_is_pending(reply) ? STATUS_PENDING : STATUS_OK;
 }
 
 const struct command cancel_command = {
     .name = "cancel",
     .operand = "ID",
-    .summary = "cancel a job, or what is left of a batch",
+    .summary = "cancel a job, or what is left of a batch or a comparison",
     .details = "What has already ended keeps its result.",
     .run = cancel,
 };

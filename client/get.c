@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "client/command.h"
+#include "client/comparison_view.h"
 #include "client/job_view.h"
 #include "client/terminal.h"
 #include "client/work.h"
@@ -28,13 +29,15 @@ static enum status get(const struct arguments *arguments, struct api *api)
     status = work_wait(api, path, seconds);
     if (status != STATUS_OK)
         return status;
+    if (strcmp(path, WORK_COMPARISONS) == 0)
+        return comparison_view_show(arguments, api);
     return is_job ? job_view_show(arguments, api) : job_view_show_batch(arguments, api);
 }
 
 const struct command get_command = {
     .name = "get",
     .operand = "ID",
-    .summary = "show a job, or the progress of a batch",
+    .summary = "show a job, a comparison, or the progress of a batch",
     .tables = OPTION_TABLES(options, job_view_options),
     .run = get,
 };

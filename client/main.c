@@ -9,8 +9,9 @@
 #include "proto/spelling.h"
 
 static const struct command *const commands[] = {
-    &run_command,     &batch_command, &get_command,    &cancel_command,
-    &results_command, &host_command,  &doctor_command, &events_command,
+    &run_command,     &batch_command,   &get_command,     &cancel_command,
+    &results_command, &compare_command, &history_command, &replay_command,
+    &host_command,    &doctor_command,  &events_command,
 };
 
 static void print_overview(void)
@@ -22,7 +23,8 @@ static void print_overview(void)
                commands[i]->operand ? commands[i]->operand : "", commands[i]->summary);
     options_print_help(NULL);
     puts("\n`snipbench COMMAND --help` tells more. SNIPBENCH_TOKEN holds the daemon's token.\n\n"
-         "Exit status: 0 done; 1 a job failed or was cancelled; 2 bad input, or refused;\n"
+         "Exit status: 0 done; 1 a job failed or was cancelled, or a comparison did not pass;\n"
+         "2 bad input, or refused;\n"
          "3 no daemon, or it cannot serve; 4 not stable (--require-stable); 5 not ended yet;\n"
          "130 interrupted.");
 }

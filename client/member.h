@@ -22,3 +22,8 @@ static inline json_int_t member_integer(const json_t *object, const char *key)
 {
     return json_integer_value(json_object_get(object, key));
 }
+
+static inline double member_number(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}

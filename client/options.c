@@ -138,3 +138,28 @@ enum status options_pair(const struct given_option *option, char **key, const ch
     *value = equals + 1;
     return STATUS_OK;
 }
+
+enum status options_set_once(json_t *query, const char *key, const char *value)
+{
+    if (json_object_get(query, key) || json_object_set_new(query, key, json_string(value)))
+        return terminal_fail(STATUS_REFUSED, "give %s once, as UTF-8 text", key);
+    return STATUS_OK;
+}
+
+enum status options_to_query(const struct arguments *arguments, json_t *query)
+{
+    enum status status = STATUS_OK;
+
+    for (size_t i = 0; i < arguments->option_count && status == STATUS_OK; i++) {
+        const struct given_option *const option = &arguments->options[i];
+        const char *value = option->value;
+        char *pair_key = NULL;
+
+        if (option->spec->field && option->spec->repeats)
+            status = options_pair(option, &pair_key, &value);
+        if (option->spec->field && status == STATUS_OK)
+            status = options_set_once(query, pair_key ? pair_key : option->spec->field, value);
+        free(pair_key);
+    }
+    return status;
+}

@@ -1,6 +1,7 @@
 /* Command-line options, declared in tables that also give the help. */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -47,3 +48,9 @@ enum status options_count(const struct arguments *arguments, const char *name, u
 
 /* Splits KEY=VALUE into "<field>.KEY", which the caller frees, and VALUE. Says why it fails. */
 enum status options_pair(const struct given_option *option, char **key, const char **value);
+
+/* Adds a parameter to a query that does not have it yet. Says why it fails. */
+enum status options_set_once(json_t *query, const char *key, const char *value);
+
+/* Adds each option that has a field; one that repeats is a KEY=VALUE. Says why it fails. */
+enum status options_to_query(const struct arguments *arguments, json_t *query);

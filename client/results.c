@@ -24,21 +24,6 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static enum status add_filter(json_t *query, const struct given_option *option)
-{
-    const char *value = option->value;
-    char *pair_key = NULL;
-    enum status status =
-        option->spec->repeats ? options_pair(option, &pair_key, &value) : STATUS_OK;
-    const char *const key = pair_key ? pair_key : option->spec->field;
-
-    if (status == STATUS_OK &&
-        (json_object_get(query, key) || json_object_set_new(query, key, json_string(value))))
-        status = terminal_fail(STATUS_REFUSED, "give %s once, as UTF-8 text", key);
-    free(pair_key);
-    return status;
-}
-
 static enum status list_pages(const struct arguments *arguments, struct api *api, json_t *query,
                               size_t limit)
 {
@@ -83,9 +68,8 @@ static enum status results(const struct arguments *arguments, struct api *api)
 
     json_t *const query = json_object();
     enum status status = options_count(arguments, "limit", &limit);
-    for (size_t i = 0; i < arguments->option_count && status == STATUS_OK; i++)
-        if (arguments->options[i].spec->field)
-            status = add_filter(query, &arguments->options[i]);
+    if (status == STATUS_OK)
+        status = options_to_query(arguments, query);
     if (status == STATUS_OK)
         status = list_pages(arguments, api, query, all ? SIZE_MAX : limit);
     json_decref(query);

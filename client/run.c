@@ -109,19 +109,12 @@ static void hint_at_mistake(const struct arguments *arguments, const json_t *job
 
 static enum status follow(const struct arguments *arguments, struct api *api)
 {
-    json_t *const accepted = json_incref(api_reply(api));
-    const char *const id = member_text(accepted, "id");
-    enum status status = work_wait(api, WORK_JOBS, WORK_FOREVER);
+    enum status status = work_follow(api, WORK_JOBS);
 
     if (status == STATUS_OK) {
         status = job_view_show(arguments, api);
         hint_at_mistake(arguments, api_reply(api));
-    } else if (status == STATUS_INTERRUPTED) {
-        status = work_abandon(api, WORK_JOBS, id);
-    } else {
-        terminal_note("the job was accepted; `snipbench get %s` shows it", id);
     }
-    json_decref(accepted);
     return status;
 }
 

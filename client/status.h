@@ -3,7 +3,7 @@
 
 enum status {
     STATUS_OK = 0,
-    STATUS_FAILED = 1,      /* a job failed or was cancelled */
+    STATUS_FAILED = 1,      /* a job failed or was cancelled; a comparison did not pass */
     STATUS_REFUSED = 2,     /* bad arguments or input, or the daemon refused the request */
     STATUS_UNAVAILABLE = 3, /* no daemon answers, or it cannot serve now */
     STATUS_UNSTABLE = 4,    /* only with --require-stable */

@@ -14,7 +14,7 @@ bool work_is_pending(const json_t *reply)
 
 enum status work_find(struct api *api, const char *method, const char *id, const char **path)
 {
-    static const char *const paths[] = {WORK_JOBS, WORK_BATCHES};
+    static const char *const paths[] = {WORK_JOBS, WORK_BATCHES, WORK_COMPARISONS};
 
     for (size_t i = 0; i < COUNT_OF(paths) && *id && *id != '.'; i++) {
         const enum status status = api_send(
@@ -40,6 +40,21 @@ enum status work_wait(struct api *api, const char *path, uint32_t seconds)
         status = api_send(api, &request);
     }
     json_decref(first);
+    return status;
+}
+
+enum status work_follow(struct api *api, const char *path)
+{
+    json_t *const accepted = json_incref(api_reply(api));
+    const char *const id = member_text(accepted, "id");
+    enum status status = work_wait(api, path, WORK_FOREVER);
+
+    if (status == STATUS_INTERRUPTED)
+        status = work_abandon(api, path, id);
+    else if (status != STATUS_OK)
+        terminal_note("the %s was accepted; `snipbench get %s` shows it",
+                      strcmp(path, WORK_JOBS) ? "comparison" : "job", id);
+    json_decref(accepted);
     return status;
 }
 

@@ -40,6 +40,9 @@ enum {
     LIMIT_QUEUED_JOBS_PER_TOKEN = 300000, /* unless --max-queued-per-token does */
     LIMIT_PAGE_ITEMS = 1000,
     LIMIT_LABEL_FILTERS = 16,
+    LIMIT_SERIES_JOBS = 10000,
+    LIMIT_COMPARED_JOBS = 100000, /* of each side */
+    LIMIT_COMPARED_BENCHMARKS = 20000,
     LIMIT_LISTED_MEMBER_BYTES = 16 << 10, /* larger members are left out of listings */
     LIMIT_WAIT_SECONDS = 86400,
     LIMIT_CONNECTIONS = 4000,         /* unless --max-connections does; three quarters may wait */

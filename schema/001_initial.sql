@@ -80,6 +80,7 @@ CREATE TABLE jobs (
     cpu INTEGER,
     clock TEXT,
     code_hash TEXT,
+    inputs TEXT, -- the hash of its registers, memory, init and arguments
     labels TEXT NOT NULL,
     error TEXT,
     -- JSON objects, less the members that are in parts:
@@ -154,6 +155,40 @@ CREATE TABLE validation (
     dropped INTEGER,
     repetitions INTEGER
 ) STRICT;
+
+-- Comparisons that measure again.
+CREATE TABLE comparisons (
+    id TEXT PRIMARY KEY,
+    submitted INTEGER NOT NULL,
+    submitter TEXT NOT NULL,
+    label TEXT NOT NULL,
+    base TEXT NOT NULL,
+    head TEXT NOT NULL,
+    total INTEGER NOT NULL, -- benchmarks
+    cancelled INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- Benchmarks that wait to be measured. The transaction that adds their items removes them.
+CREATE TABLE comparison_queue (
+    comparison TEXT NOT NULL REFERENCES comparisons,
+    position INTEGER NOT NULL,
+    benchmark INTEGER NOT NULL,
+    base INTEGER NOT NULL, -- keys of jobs
+    head INTEGER NOT NULL,
+    threshold REAL NOT NULL,
+    absolute REAL NOT NULL,
+    family_size INTEGER NOT NULL, -- values that the comparison judges
+    PRIMARY KEY (comparison, position)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE comparison_items (
+    comparison TEXT NOT NULL REFERENCES comparisons,
+    benchmark INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    verdict TEXT NOT NULL,
+    json TEXT NOT NULL,
+    PRIMARY KEY (comparison, benchmark, position)
+) STRICT, WITHOUT ROWID;
 
 -- Deleting a job takes its rows with it, and whatever it was the last to use.
 CREATE INDEX parts_by_content ON parts (content);

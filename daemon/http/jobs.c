@@ -3,70 +3,53 @@
 #include <string.h>
 
 #include "daemon/history/callgrind.h"
+#include "daemon/history/series.h"
 #include "daemon/http/body.h"
 #include "daemon/http/listing.h"
 #include "daemon/http/reply.h"
 #include "daemon/http/routes.h"
 
-/* Closes a stream from open_memstream, and frees its text unless all went well. */
-static bool finish_text(FILE *out, char **text, bool printed, struct error *err)
+/* The caller closes buffer either way. */
+static bool print_job(const struct request *request, const struct job_ref *ref,
+                      struct text_buffer *buffer, enum job_state *state, struct error *err)
 {
-    const bool whole = !ferror(out);
-
-    if (fclose(out) == 0 && whole && printed)
-        return true;
-    free(*text);
-    return printed && error_out_of_memory(err);
-}
-
-/* The caller frees *text, unless this fails. */
-static bool print_job(const struct request *request, const struct job_ref *ref, char **text,
-                      size_t *size, enum job_state *state, struct error *err)
-{
-    FILE *const out = open_memstream(text, size);
-
-    if (!out)
+    if (!text_buffer_open(buffer))
         return error_out_of_memory(err);
     const bool printed = store_print_job(request->store, ref, pool_state(request->pool, ref),
-                                         DETAIL_WHOLE, out, state, err);
-    fputc('\n', out);
-    return finish_text(out, text, printed, err);
+                                         DETAIL_WHOLE, buffer->out, state, err);
+    fputc('\n', buffer->out);
+    return printed;
 }
 
 static bool reply_callgrind(struct request *request, const struct job_ref *ref, struct error *err)
 {
-    char *text = NULL;
-    size_t size = 0;
+    struct text_buffer buffer;
     enum job_state state;
+    bool printed = print_job(request, ref, &buffer, &state, err);
+    char *const text = text_buffer_close(&buffer);
+    json_t *const job = json_loads(text, 0, NULL);
 
-    if (!print_job(request, ref, &text, &size, &state, err))
-        return false;
-    json_t *const job = json_loadb(text, size, 0, NULL);
     free(text);
-    FILE *const out = job ? open_memstream(&text, &size) : NULL;
-    const bool ok = out ? finish_text(out, &text, callgrind_write(job, out, err), err)
-                        : error_out_of_memory(err);
+    printed = text_buffer_open(&buffer) && printed &&
+              (job ? callgrind_write(job, buffer.out, err) : error_out_of_memory(err));
     json_decref(job);
-    return ok && reply_text(request, MHD_HTTP_OK, "text/plain; charset=utf-8", text, size, err);
+    return reply_buffer(request, MHD_HTTP_OK, "text/plain; charset=utf-8", &buffer, printed, err);
 }
 
 static bool reply_job(struct request *request, const struct job_ref *ref,
                       const struct wait_terms *terms, bool submitted, struct error *err)
 {
-    char *text = NULL;
-    size_t size = 0;
+    struct text_buffer buffer;
     enum job_state state = STATE_QUEUED;
-
-    if (!print_job(request, ref, &text, &size, &state, err))
-        return false;
+    const bool printed = print_job(request, ref, &buffer, &state, err);
 
     /* A job that is posted and waited for is its own gate, so that curl --fail stops a build. */
     const bool ended = state >= STATE_DONE;
     struct wait_terms effective = *terms;
     effective.gate |= submitted && ended && terms->patience.seconds > 0;
-    if (!reply_text(request,
-                    reply_status_of_work(&effective, submitted, ended, state == STATE_DONE),
-                    TYPE_JSON, text, size, err))
+    if (!reply_buffer(request,
+                      reply_status_of_work(&effective, submitted, ended, state == STATE_DONE),
+                      TYPE_JSON, &buffer, printed, err))
         return false;
     reply_location(request, ref);
     return true;
@@ -151,6 +134,37 @@ bool jobs_cancel(struct request *request, struct error *err)
 
     return read_id(request, &ref, err) && request_cancel(request, &ref, err) &&
            reply_job(request, &ref, &(struct wait_terms){0}, false, err);
+}
+
+/* The label keeps the replay out of its original's series and comparisons. */
+static bool read_replay(const struct request *request, struct job *out, struct error *err)
+{
+    json_t *const json = store_load_ended_request(request->store, request->id, err);
+    const json_t *const cpu = json_object_get(json, "cpu");
+
+    if (!json)
+        return false;
+    if (cpu && !pool_check_cpu(request->pool, (int32_t)json_number_value(cpu), err))
+        json_object_del(json, "cpu");
+    const bool ok = json_object_set_new(json, "labels",
+                                        json_pack("{ss}", SERIES_REPLAY_LABEL, request->id)) == 0
+                        ? job_parse(json, out, err) ||
+                              error_set(err, ERROR_INVALID,
+                                        "this daemon cannot run what is stored: %s", err->message)
+                        : error_out_of_memory(err);
+    json_decref(json);
+    return ok;
+}
+
+bool jobs_replay(struct request *request, struct error *err)
+{
+    struct wait_terms terms;
+    struct job job;
+    struct job_ref ref;
+
+    return request_wait_terms(request, &terms, err) && read_replay(request, &job, err) &&
+           pool_submit_job(request->pool, &request->origin, &job, &terms.patience, &ref, err) &&
+           reply_job(request, &ref, &terms, true, err);
 }
 
 bool jobs_list(struct request *request, struct error *err)

@@ -52,6 +52,18 @@ bool reply_json(struct request *request, unsigned status, json_t *json, struct e
     return reply_dumped(request, status, TYPE_JSON, json, err);
 }
 
+bool reply_buffer(struct request *request, unsigned status, const char *type,
+                  struct text_buffer *buffer, bool printed, struct error *err)
+{
+    char *const text = text_buffer_close(buffer);
+
+    if (!text || !printed) {
+        free(text);
+        return text ? false : error_out_of_memory(err);
+    }
+    return reply_text(request, status, type, text, buffer->size, err);
+}
+
 void reply_problem(struct request *request, unsigned status, const struct error *problem)
 {
     struct error ignored;
@@ -113,10 +125,13 @@ unsigned reply_status_of_work(const struct wait_terms *terms, bool submitted, bo
 void reply_location(struct request *request, const struct job_ref *ref)
 {
     char id[JOB_ID_SIZE];
-    char location[sizeof "/v1/batches/" + JOB_ID_SIZE];
+    char location[sizeof "/v1/comparisons/" + JOB_ID_SIZE];
 
     id_format(ref, id);
     snprintf(location, sizeof location, "/v1/%s/%s",
-             ref->position == POSITION_WHOLE_BATCH ? "batches" : "jobs", id);
+             id_is_comparison(ref)                   ? "comparisons"
+             : ref->position == POSITION_WHOLE_BATCH ? "batches"
+                                                     : "jobs",
+             id);
     reply_header(request, MHD_HTTP_HEADER_LOCATION, location);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/http/request.h"
+#include "daemon/store/text.h"
 
 #define TYPE_JSON "application/json"
 #define TYPE_NDJSON "application/x-ndjson"
@@ -17,6 +18,10 @@ bool reply_text(struct request *request, unsigned status, const char *type, char
 /* Takes over json, which may be NULL. */
 bool reply_json(struct request *request, unsigned status, json_t *json, struct error *err);
 
+/* Closes buffer, and sends its text. If not printed, err says why and nothing is sent. */
+bool reply_buffer(struct request *request, unsigned status, const char *type,
+                  struct text_buffer *buffer, bool printed, struct error *err);
+
 /* An RFC 9457 problem. */
 void reply_problem(struct request *request, unsigned status, const struct error *problem);
 
@@ -31,5 +36,5 @@ void reply_header(struct request *request, const char *name, const char *value);
 unsigned reply_status_of_work(const struct wait_terms *terms, bool submitted, bool ended,
                               bool passed);
 
-/* Location, for a job or a batch. */
+/* Location, for a job, a batch or a comparison. */
 void reply_location(struct request *request, const struct job_ref *ref);

@@ -3,6 +3,7 @@
 
 #include "daemon/http/listing.h"
 #include "daemon/http/reply.h"
+#include "daemon/http/results.h"
 #include "daemon/http/routes.h"
 #include "daemon/log.h"
 #include "daemon/store/deletion.h"
@@ -27,8 +28,8 @@ static bool read_labels(const struct request *request, struct result_filter *fil
     return true;
 }
 
-static bool read_filter(const struct request *request, struct result_filter *filter,
-                        struct error *err)
+bool results_read_filter(const struct request *request, struct result_filter *filter,
+                         struct error *err)
 {
     static const char *const states[] = {"done", "failed", "cancelled", NULL};
     bool stable = false;
@@ -61,7 +62,7 @@ bool results_list(struct request *request, struct error *err)
     size_t limit = 0;
     int64_t cursor = 0;
 
-    if (!read_filter(request, &listing.filter, err) ||
+    if (!results_read_filter(request, &listing.filter, err) ||
         !listing_read_paging(request, &limit, &cursor, err) ||
         !request_choice(request, "format", formats, &format, err))
         return false;
@@ -94,7 +95,8 @@ bool results_delete(struct request *request, struct error *err)
     bool all = false;
     bool matches_all = false;
 
-    if (!read_filter(request, &filter, err) || !request_boolean(request, "all", &all, err) ||
+    if (!results_read_filter(request, &filter, err) ||
+        !request_boolean(request, "all", &all, err) ||
         !request_boolean(request, "dry_run", &deletion.dry_run, err))
         return false;
     /* A bare parameter means true elsewhere, but here it may be a variable that was not set. */

@@ -26,6 +26,8 @@ route_handler results_list, results_delete, results_delete_one;
 route_handler metrics_show;
 route_handler service_host, service_check_host, service_events, service_health, service_openapi,
     service_backup;
+route_handler jobs_replay, series_show;
+route_handler comparisons_of_stored, comparisons_submit, comparisons_show, comparisons_cancel;
 
 /* Finds the route and sets the request's id. Else returns NULL, with the methods that the path
  * does have in allowed. */

@@ -98,6 +98,10 @@ bool task_load(struct pool *pool, struct task *task, struct error *refusal, stru
 bool task_end(struct pool *pool, const struct task *task, const struct worker *worker,
               const struct result *result, const struct error *outcome, struct error *err);
 
+/* The same for a comparison's pair, as store_end_pair says. */
+bool task_end_pair(struct pool *pool, const struct task *task, struct item_list *items,
+                   struct error *err);
+
 /* For a task that could not be loaded or ended because of err: queues it again, unless the store
  * does not have it. */
 void task_give_back(struct pool *pool, const struct job_ref *ref, const struct error *err);

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
+#include "daemon/history/remeasure.h"
 #include "daemon/log.h"
 #include "daemon/store/clock.h"
 
@@ -107,12 +108,15 @@ static void run_job(struct lane *lane, struct result *result, struct error *outc
                                         .on_start = note_started,
                                         .context = lane};
 
+    allow_one_run(lane);
+    lane->executing = true;
     /* The workers may have changed since the job was accepted. */
     if (!pool_check_cpu(worker->pool, lane->task.job->cpu, outcome))
         outcome->code = ERROR_UNSUPPORTED;
     else if (execute_job(worker->pool->assembler, worker->station, worker->trip_times,
                          lane->task.job, &control, result, outcome))
         outcome->code = ERROR_NONE;
+    lane->executing = false;
 }
 
 /* Charges the job's time. False if the job should run again after a restart: a failure during a
@@ -134,25 +138,56 @@ static bool settle_run(struct lane *lane, struct error *outcome)
     return keep;
 }
 
-static void run_task(struct lane *lane)
+static bool run_and_end_job(struct lane *lane, struct error *err)
 {
     struct pool *const pool = lane->worker->pool;
     struct result result = {0};
     struct error outcome = {0};
-    struct error err;
-    bool ok = task_load(pool, &lane->task, &outcome, &err);
+    bool ok = task_load(pool, &lane->task, &outcome, err);
 
-    if (ok && !outcome.code) {
-        allow_one_run(lane);
-        lane->executing = true;
+    if (ok && !outcome.code)
         run_job(lane, &result, &outcome);
-        lane->executing = false;
-    }
     if (ok && settle_run(lane, &outcome))
-        ok = task_end(pool, &lane->task, lane->worker, &result, &outcome, &err);
+        ok = task_end(pool, &lane->task, lane->worker, &result, &outcome, err);
     result_free(&result);
     task_free_job(lane->task.job);
-    if (ok)
+    return ok;
+}
+
+static bool run_side_of_pair(void *context, struct job *job, struct result *result,
+                             struct error *outcome)
+{
+    struct lane *const lane = context;
+
+    lane->task.job = job;
+    run_job(lane, result, outcome);
+    lane->task.job = NULL;
+    return !outcome->code;
+}
+
+static bool run_and_end_pair(struct lane *lane, struct error *err)
+{
+    struct pool *const pool = lane->worker->pool;
+    const struct bench bench = {lane->worker->host, run_side_of_pair, lane};
+    struct item_list items = {0};
+    struct error outcome;
+    bool ok = remeasure_pair(pool->store, &lane->task.ref, &bench, &items, &outcome, err);
+
+    if (ok && settle_run(lane, &outcome)) {
+        if (outcome.code == ERROR_CANCELLED)
+            item_list_free(&items);
+        ok = task_end_pair(pool, &lane->task, &items, err);
+    }
+    item_list_free(&items);
+    return ok;
+}
+
+static void run_task(struct lane *lane)
+{
+    struct pool *const pool = lane->worker->pool;
+    struct error err;
+
+    if ((id_is_comparison(&lane->task.ref) ? run_and_end_pair : run_and_end_job)(lane, &err))
         return;
     LOG_FAILURE("cannot run a job of %s: %s", lane->task.ref.submission, err.message);
     if (err.code != ERROR_NOT_FOUND)

@@ -79,7 +79,8 @@ static bool start(struct pool *pool, const struct topology *topology, struct err
         return false;
 
     pthread_mutex_lock(&pool->lock);
-    const bool ok = store_scan_queue(pool->store, resume_job, pool, err);
+    const bool ok = store_scan_queue(pool->store, resume_job, pool, err) &&
+                    store_scan_pairs(pool->store, resume_job, pool, err);
     if (ok)
         lanes_dispatch(pool);
     pthread_mutex_unlock(&pool->lock);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/pool/topology.h"
-#include "daemon/store/store.h"
+#include "daemon/store/history.h"
 
 struct pool;
 
@@ -47,6 +47,11 @@ bool pool_submit_job(struct pool *pool, const struct origin *origin, struct job 
 /* As pool_submit_job, without the wait. */
 bool pool_submit_batch(struct pool *pool, const struct origin *origin, const struct batch *batch,
                        struct job_ref *out, struct error *err);
+
+/* As pool_submit_batch. From then on the comparison counts as a batch of its pairs. */
+bool pool_submit_comparison(struct pool *pool, const struct origin *origin,
+                            const struct comparison *comparison, struct job_ref *out,
+                            struct error *err);
 
 /* Waits for a job or a whole batch. True once it has ended and is on disk, or if it is unknown. */
 bool pool_wait(struct pool *pool, const struct job_ref *ref, const struct patience *patience);

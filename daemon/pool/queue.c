@@ -249,7 +249,9 @@ void queue_list(const struct queue *queue, const struct queue_filter *filter, in
     out->count = 0;
     out->next = 0;
     TAILQ_FOREACH (submission, &queue->all, all_link) {
-        if (filter->submitter && strcmp(filter->submitter, submission->account->name) != 0)
+        const struct job_ref first = queue_ref(submission, 0);
+        if (id_is_comparison(&first) ||
+            (filter->submitter && strcmp(filter->submitter, submission->account->name) != 0))
             continue;
         for (uint32_t i = 0; i < submission->count; i++) {
             const int64_t place = submission->arrival * LIMIT_BATCH_JOBS + i;

@@ -156,6 +156,32 @@ bool pool_submit_batch(struct pool *pool, const struct origin *origin, const str
                           batch, err);
 }
 
+bool pool_submit_comparison(struct pool *pool, const struct origin *origin,
+                            const struct comparison *comparison, struct job_ref *out,
+                            struct error *err)
+{
+    if (origin->earlier.submission[0]) {
+        *out = origin->earlier;
+        return true;
+    }
+
+    const struct batch pairs = {.entries = calloc(comparison->waiting + 1, sizeof *pairs.entries),
+                                .count = comparison->waiting};
+    if (!pairs.entries)
+        return error_out_of_memory(err);
+    for (uint32_t i = 0; i < pairs.count; i++)
+        pairs.entries[i].cpu = JOB_ANY_CPU;
+
+    struct account *const account = reserve(pool, origin, pairs.count, err);
+    *out = id_create_comparison();
+    const bool ok =
+        account && enqueue_stored(pool, account,
+                                  store_add_comparison(pool->store, origin, out, comparison, err),
+                                  out, &pairs, err);
+    free(pairs.entries);
+    return ok;
+}
+
 /* NULL if the job, or the whole batch, has ended. */
 static struct submission *find_unended(const struct pool *pool, const struct job_ref *ref)
 {
@@ -273,8 +299,10 @@ bool pool_cancel(struct pool *pool, const struct job_ref *ref, struct error *err
     for (size_t i = 0; i < taken.count; i++) {
         task->ref.position = taken.positions[i];
         task->urgent = i + 1 == taken.count;
-        ok = ok && task_load(pool, task, &refusal, err) &&
-             task_end(pool, task, &pool->workers[0], &no_result, &cancelled, err);
+        ok = ok && (id_is_comparison(ref)
+                        ? task_end_pair(pool, task, &(struct item_list){0}, err)
+                        : task_load(pool, task, &refusal, err) &&
+                              task_end(pool, task, &pool->workers[0], &no_result, &cancelled, err));
         if (!ok)
             task_give_back(pool, &task->ref, err);
         ok = ok || err->code == ERROR_NOT_FOUND;

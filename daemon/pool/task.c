@@ -68,6 +68,12 @@ bool task_end(struct pool *pool, const struct task *task, const struct worker *w
     return store_end_job(pool->store, &ending, err);
 }
 
+bool task_end_pair(struct pool *pool, const struct task *task, struct item_list *items,
+                   struct error *err)
+{
+    return store_end_pair(pool->store, &task->ref, items, task->urgent, note_ended, pool, err);
+}
+
 void task_give_back(struct pool *pool, const struct job_ref *ref, const struct error *err)
 {
     if (err->code == ERROR_NOT_FOUND) {

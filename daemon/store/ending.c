@@ -38,8 +38,9 @@ static void insert_job(struct database *db, int64_t key, const struct arrival *a
     database_run(
         db,
         "INSERT OR FAIL INTO jobs (ended, id, batch, position, submitted, state, name, mode, host,"
-        " stable, cpu, clock, code_hash, labels, error, request, details, start, submitter)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, nullif(?, ''))",
+        " stable, cpu, clock, code_hash, labels, error, request, details, start, submitter, inputs)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, nullif(?, ''), "
+        "nullif(?, ''))",
         SQL_VALUES(
             sql_integer(key), sql_text(id), sql_text(in_batch ? ending->ref.submission : NULL),
             sql_integer_if(in_batch, ending->ref.position), sql_integer(arrival->submitted_us),
@@ -48,7 +49,8 @@ static void insert_job(struct database *db, int64_t key, const struct arrival *a
             sql_integer(record->stable), sql_integer_if(done, record->cpu),
             sql_text(done ? result_clock_name(record->clock) : NULL), sql_text(record->code_hash),
             sql_text(record->labels), sql_text(record->error), sql_text(record->request),
-            sql_text(record->details), sql_text(record->start), sql_text(arrival->submitter)));
+            sql_text(record->details), sql_text(record->start), sql_text(arrival->submitter),
+            sql_text(record->inputs)));
     if (in_batch)
         database_run(db,
                      "UPDATE OR FAIL batches SET done = done + ?, failed = failed + ?,"

@@ -8,7 +8,7 @@
 
 #include "daemon/store/clock.h"
 
-enum { SUBMISSION_ID_LENGTH = SUBMISSION_ID_SIZE - 1 };
+enum { SUBMISSION_ID_LENGTH = SUBMISSION_ID_SIZE - 1, COMPARISON_MARK = 'x' };
 
 struct job_ref id_create(int32_t position)
 {
@@ -56,4 +56,23 @@ void id_format(const struct job_ref *ref, char text[JOB_ID_SIZE])
         snprintf(text, JOB_ID_SIZE, "%s", ref->submission);
     else
         snprintf(text, JOB_ID_SIZE, "%s-%" PRId32, ref->submission, ref->position);
+}
+
+struct job_ref id_create_comparison(void)
+{
+    struct job_ref ref = id_create(POSITION_WHOLE_BATCH);
+
+    ref.submission[0] = COMPARISON_MARK;
+    return ref;
+}
+
+bool id_parse_comparison(const char *text, struct job_ref *out)
+{
+    *out = id_ref(text, POSITION_WHOLE_BATCH);
+    return id_is_comparison(out) && strlen(text) == SUBMISSION_ID_LENGTH;
+}
+
+bool id_is_comparison(const struct job_ref *ref)
+{
+    return ref->submission[0] == COMPARISON_MARK;
 }

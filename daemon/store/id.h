@@ -24,3 +24,8 @@ bool id_parse_job(const char *text, struct job_ref *out);
 bool id_parse_batch(const char *text, struct job_ref *out);
 
 void id_format(const struct job_ref *ref, char text[JOB_ID_SIZE]);
+
+/* In the queue a comparison is like a batch, but its id can never be that of one. */
+struct job_ref id_create_comparison(void);
+bool id_parse_comparison(const char *text, struct job_ref *out);
+bool id_is_comparison(const struct job_ref *ref);

@@ -23,3 +23,7 @@ void store_drop_partial_batches(struct database *db);
 
 /* Removes the file of a backup that was cut short. */
 void store_drop_partial_backup(const struct store *store);
+
+/* These columns of table jobs, for what store_find_results would find. */
+sqlite3_stmt *store_search(struct database *db, const struct result_filter *filter, int64_t cursor,
+                           size_t rows, const char *columns);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/store/inputs.h"
 #include "daemon/store/text.h"
 
 /* Below this, a hash and its index cost more than a second copy. */
@@ -176,7 +177,8 @@ bool record_build(const struct ending *ending, struct record *out)
         .labels = job->labels ? json_dumps(job->labels, TEXT_EXACT) : strdup("{}"),
     };
     memcpy(out->code_hash, ending->result->code_hash, sizeof out->code_hash);
-    if (!out->name || !out->labels || !split(out, "job", job->json, TEXT_EXACT, &out->request))
+    if (!out->name || !out->labels || !inputs_hash(job, out->inputs) ||
+        !split(out, "job", job->json, TEXT_EXACT, &out->request))
         return false;
     if (ending->error->code == ERROR_CANCELLED)
         return true;

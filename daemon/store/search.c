@@ -143,15 +143,13 @@ static int choose_walk(struct search *search)
     return best;
 }
 
-/* Rows of an id and the cursor that resumes after it. */
-static sqlite3_stmt *query_page(struct search *search, int walk)
+static sqlite3_stmt *query_page(struct search *search, int walk, const char *columns)
 {
     const struct result_filter *const filter = search->filter;
     const char *const order = filter->batch ? "position" : "ended DESC";
     sqlite3_str *const sql = sqlite3_str_new(NULL);
 
-    sqlite3_str_appendf(sql, "SELECT id, %s FROM jobs WHERE ended IN (SELECT ended",
-                        filter->batch ? "position + 1" : "ended");
+    sqlite3_str_appendf(sql, "SELECT %s FROM jobs WHERE ended IN (SELECT ended", columns);
     add_walk(sql, filter, walk, true);
     if (filter->batch && walk != WALK_BATCH)
         sqlite3_str_appendall(sql, " AND +batch = " BATCH " AND position >= " FIRST_POSITION);
@@ -172,38 +170,47 @@ static sqlite3_stmt *query_page(struct search *search, int walk)
     return prepare(search, sql);
 }
 
-bool store_find_results(struct store *store, const struct result_filter *filter, int64_t cursor,
-                        size_t limit, struct job_page *out, struct error *err)
+sqlite3_stmt *store_search(struct database *db, const struct result_filter *filter, int64_t cursor,
+                           size_t rows, const char *columns)
 {
     const int64_t until_us =
         cursor && !filter->batch ? MIN_OF(cursor, filter->until_us) : filter->until_us;
     struct search search = {
-        .db = store_borrow_reader(store, err),
+        .db = db,
         .filter = filter,
-        .values = {sql_integer(filter->since_us), sql_integer(until_us),
-                   sql_integer((int64_t)limit + 1), sql_text(filter->batch), sql_integer(cursor),
-                   sql_text(filter->name), sql_text(filter->mode), sql_text(filter->hostname),
-                   sql_text(filter->state), sql_integer(filter->stability == STABILITY_STABLE),
-                   sql_text(filter->submitter)},
+        .values = {sql_integer(filter->since_us), sql_integer(until_us), sql_integer((int64_t)rows),
+                   sql_text(filter->batch), sql_integer(cursor), sql_text(filter->name),
+                   sql_text(filter->mode), sql_text(filter->hostname), sql_text(filter->state),
+                   sql_integer(filter->stability == STABILITY_STABLE), sql_text(filter->submitter)},
     };
-    int64_t after_last = 0;
 
-    if (!search.db)
-        return false;
     for (size_t i = 0; i < filter->label_count; i++) {
         search.values[FIRST_LABEL_PARAMETER - 1 + 2 * i] = sql_text(filter->labels[i].key);
         search.values[FIRST_LABEL_PARAMETER + 2 * i] = sql_text(filter->labels[i].value);
     }
+    return query_page(&search, choose_walk(&search), columns);
+}
+
+bool store_find_results(struct store *store, const struct result_filter *filter, int64_t cursor,
+                        size_t limit, struct job_page *out, struct error *err)
+{
+    struct database *const db = store_borrow_reader(store, err);
+    int64_t after_last = 0;
+
+    if (!db)
+        return false;
     out->count = 0;
     out->next = 0;
 
-    sqlite3_stmt *const row = query_page(&search, choose_walk(&search));
-    while (database_next(search.db, row)) {
+    /* An id, and the cursor that resumes after it. */
+    sqlite3_stmt *const row = store_search(db, filter, cursor, limit + 1,
+                                           filter->batch ? "id, position + 1" : "id, ended");
+    while (database_next(db, row)) {
         if (out->count == limit)
             out->next = after_last;
         else if (id_parse_job(sql_column_text(row, 0), &out->refs[out->count]))
             out->count++;
         after_last = sqlite3_column_int64(row, 1);
     }
-    return store_return_reader(store, search.db, err);
+    return store_return_reader(store, db, err);
 }

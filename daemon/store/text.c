@@ -1,6 +1,7 @@
 #include "daemon/store/text.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/store/clock.h"
@@ -33,4 +34,40 @@ void text_time(FILE *out, int64_t unix_us)
     gmtime_r(&seconds, &utc);
     fprintf(out, "\"%04d-%02d-%02dT%02d:%02d:%02d.%06dZ\"", utc.tm_year + 1900, utc.tm_mon + 1,
             utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec, (int)(unix_us % US_PER_SECOND));
+}
+
+static void print_name(FILE *out, const char *name)
+{
+    fputs(",\"", out);
+    fputs(name, out);
+    fputs("\":", out);
+}
+
+void text_string_member(FILE *out, const char *name, const char *text)
+{
+    print_name(out, name);
+    text_string(out, text && *text ? text : NULL);
+}
+
+void text_real_member(FILE *out, const char *name, double real)
+{
+    print_name(out, name);
+    text_real(out, real);
+}
+
+bool text_buffer_open(struct text_buffer *buffer)
+{
+    *buffer = (struct text_buffer){0};
+    buffer->out = open_memstream(&buffer->text, &buffer->size);
+    return buffer->out != NULL;
+}
+
+char *text_buffer_close(struct text_buffer *buffer)
+{
+    const bool whole = buffer->out && !ferror(buffer->out);
+
+    if (buffer->out && fclose(buffer->out) == 0 && whole)
+        return buffer->text;
+    free(buffer->text);
+    return NULL;
 }

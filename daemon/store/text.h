@@ -3,6 +3,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
@@ -21,3 +22,20 @@ void text_real(FILE *out, double real);
 
 /* "2027-01-31T09:30:00.000000Z" */
 void text_time(FILE *out, int64_t unix_us);
+
+/* A member after others: its comma, its name and its value. "" prints null here. */
+void text_string_member(FILE *out, const char *name, const char *text);
+void text_real_member(FILE *out, const char *name, double real);
+
+/* A stream into memory. It must not move while it is open. */
+struct text_buffer {
+    FILE *out;
+    char *text;
+    size_t size;
+};
+
+/* Close it either way. */
+bool text_buffer_open(struct text_buffer *buffer);
+
+/* The text, which the caller frees; NULL if memory ran out at any point. */
+char *text_buffer_close(struct text_buffer *buffer);
