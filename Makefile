@@ -5,11 +5,12 @@ MAKEFLAGS += -j$(shell nproc) --no-print-directory
 PACKAGES := build-essential binutils pkg-config curl sqlite3 check clang-format clang-tidy \
 	shellcheck valgrind libmicrohttpd-dev libjansson-dev libpfm4-dev libzydis-dev libsqlite3-dev \
 	libseccomp-dev libcurl4-openssl-dev libsodium-dev libinih-dev libhwloc-dev libelf-dev \
+	libiberty-dev clang-14 \
 	libsystemd-dev systemd help2man debhelper \
 	python3-jsonschema
 
 # The yardsticks of `make bench`.
-BENCH_PACKAGES := llvm-19
+BENCH_PACKAGES := libbenchmark-dev llvm-19
 
 CFLAGS ?= -O2 -g
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -DSNIPBENCH_VERSION='"$(VERSION)"' \
@@ -91,6 +92,32 @@ $(BUILD)/runner/runner: $(RUNNER:%=$(BUILD)/runner/%.o)
 
 $(BUILD)/obj/daemon/sandbox/runner.o: $(BUILD)/runner/runner
 
+# The daemon embeds the linker too. Sanitizers cannot start within its limits.
+$(BUILD)/linker/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(STRICT) -O2 -fstack-protector-strong -ffunction-sections -MMD -MP -c $< -o $@
+
+$(BUILD)/linker/linker: $(patsubst %.c,$(BUILD)/linker/%.o,$(call sources,daemon/code/linker) \
+		proto/spelling.c)
+	$(CC) -s -Wl,--gc-sections $^ -lelf -lZydis -liberty -ljansson -o $@
+
+# What the linker adds to each object, once for each size of vector, with the compiler's helpers.
+PROVIDED_HELPERS := popcountdi2 clrsbdi2 divti3 udivti3 modti3 umodti3 divmodti4 udivmodti4 \
+	floattidf floattisf floatuntidf floatuntisf fixdfti fixsfti fixunsdfti fixunssfti \
+	mulsc3 muldc3 divsc3 divdc3 powisf2 powidf2
+PROVIDED_FLAGS_32 := -mavx2 -mbmi -mbmi2
+PROVIDED_FLAGS_64 := $(PROVIDED_FLAGS_32) -mavx512bw -mavx512vl
+
+$(BUILD)/linker/provided-%.o: $(call sources,daemon/code/linker/provided)
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(STRICT) -O2 -ffreestanding -fno-tree-loop-distribute-patterns \
+		-fno-stack-protector -fcf-protection=none -U_FORTIFY_SOURCE -falign-functions=64 \
+		-falign-loops=32 -DWIDTH=$* $(PROVIDED_FLAGS_$*) -r -nostdlib -Wl,-S $^ \
+		$(PROVIDED_HELPERS:%=-u __%) -lgcc -o $@
+
+$(BUILD)/linker/daemon/code/linker/main.o: $(patsubst %,$(BUILD)/linker/provided-%.o,16 32 64)
+$(BUILD)/obj/daemon/code/object.o: $(BUILD)/linker/linker
+
 demo: all
 	@client/demo.sh $(BUILD)
 
@@ -143,4 +170,4 @@ format:
 clean:
 	$(RM) -r $(BUILD)
 
--include $(shell find $(wildcard $(BUILD)/obj $(BUILD)/lint $(BUILD)/runner) /dev/null -name '*.d')
+-include $(shell find $(wildcard $(BUILD)/obj $(BUILD)/lint $(BUILD)/runner $(BUILD)/linker) /dev/null -name '*.d')

@@ -16,13 +16,11 @@ const char *input_name(const char *path)
 }
 
 /* Why the stream is not text that can be used, or NULL. */
-static const char *copy_text(FILE *from, FILE *to)
+static const char *copy_all(FILE *from, FILE *to)
 {
     char chunk[CHUNK_BYTES];
 
     for (size_t size, total = 0; (size = fread(chunk, 1, sizeof chunk, from)) > 0;) {
-        if (memchr(chunk, '\0', size))
-            return "it is binary or UTF-16; give text in UTF-8, and machine code as hex digits";
         total += size;
         if (total > (size_t)MAX_INPUT_MIB << 20)
             return "it is larger than 256 MiB; split it";
@@ -60,30 +58,54 @@ static bool is_utf8(const char *text)
     return valid;
 }
 
-enum status input_read(const char *path, char **text)
+enum status input_read_bytes(const char *path, struct bytes *out)
 {
     FILE *const file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
-    size_t size;
+    char *data = NULL;
 
-    *text = NULL;
+    *out = (struct bytes){0};
     if (!file)
         return terminal_fail(STATUS_REFUSED, "cannot read %s: %s", path, strerror(errno));
-    FILE *const copy = open_memstream(text, &size);
+    FILE *const copy = open_memstream(&data, &out->size);
     if (!copy)
         abort();
-    const char *why = copy_text(file, copy);
+    const char *const why = copy_all(file, copy);
     fclose(file);
-    if (fclose(copy) != 0 || !*text)
+    if (fclose(copy) != 0 || !data)
         abort();
-    if (!why && !is_utf8(*text))
-        why = "it is not UTF-8; save it in that encoding";
     if (why) {
-        free(*text);
-        *text = NULL;
+        free(data);
         return terminal_fail(STATUS_REFUSED, "cannot read %s: %s", input_name(path), why);
     }
-    normalize(*text);
+    out->data = (uint8_t *)data;
     return STATUS_OK;
+}
+
+enum status input_to_text(const char *path, const struct bytes *file, char **text)
+{
+    char *const data = (char *)file->data;
+    const char *const why = memchr(data, '\0', file->size)
+                                ? "it is binary or UTF-16; give text in UTF-8, and machine code as "
+                                  "hex digits or an object"
+                            : is_utf8(data) ? NULL
+                                            : "it is not UTF-8; save it in that encoding";
+
+    *text = why ? NULL : data;
+    if (why) {
+        free(data);
+        return terminal_fail(STATUS_REFUSED, "cannot read %s: %s", input_name(path), why);
+    }
+    normalize(data);
+    return STATUS_OK;
+}
+
+enum status input_read(const char *path, char **text)
+{
+    struct bytes file;
+    const enum status status = input_read_bytes(path, &file);
+
+    *text = NULL;
+    return file.data ? input_to_text(path, &file, text) : status;
 }
 
 static void advance(struct input_cursor *cursor, size_t count)

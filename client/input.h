@@ -6,9 +6,14 @@
 #include <stdint.h>
 
 #include "client/status.h"
+#include "proto/hex.h"
 
 /* UTF-8 without a byte-order mark, with every line ended by LF. The caller frees it. */
 enum status input_read(const char *path, char **text);
+
+/* The two steps of that. A NUL follows the bytes, which the second step takes over. */
+enum status input_read_bytes(const char *path, struct bytes *out);
+enum status input_to_text(const char *path, const struct bytes *file, char **text);
 
 /* What messages call the path. */
 const char *input_name(const char *path);

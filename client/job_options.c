@@ -9,6 +9,9 @@
 const struct option_spec job_options[] = {
     {"name", "NAME", "the benchmark's name", "name", false},
     {"label", "KEY=VALUE", "a label to find the result by", "labels", true},
+    {"symbol", "NAME", "the function of an object to call", "symbol", false},
+    {"arg", "KIND:VALUE", "its next argument: int:7, double:1.5, buffer:4096:read", "arg", true},
+    {"arg-sets", "JSON", "in mode count, a list of lists of arguments", "arg_sets", false},
     {"syntax", "intel|att", "if not given, AT&T when a %register occurs", "syntax", false},
     {"mode", "cycles|uops|count", "what to measure", "mode", false},
     {"register", "NAME=VALUE", "a starting value, such as rax=0x31", "registers", true},
@@ -110,8 +113,9 @@ static enum status apply_one(json_t *fields, const struct given_option *option)
         return add_memory(fields, option->value);
     if (strcmp(field, "counters") == 0)
         return add_counters(fields, option->value);
-    return option->spec->repeats ? set_pair(fields, option)
-                                 : set_field(fields, field, option->value);
+    return option->spec->repeats && strcmp(field, "arg") != 0
+               ? set_pair(fields, option)
+               : set_field(fields, field, option->value);
 }
 
 enum status job_options_apply(const struct arguments *arguments, json_t *job)

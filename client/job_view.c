@@ -5,6 +5,7 @@
 
 #include "client/count_view.h"
 #include "client/member.h"
+#include "client/summary_view.h"
 #include "client/terminal.h"
 #include "client/tree_view.h"
 #include "client/work.h"
@@ -42,7 +43,7 @@ static bool is_stable(const json_t *result)
     return json_is_true(json_object_get(result, "stable"));
 }
 
-static void print_code(const json_t *code, bool verbose)
+void job_view_print_code(const json_t *code, bool verbose)
 {
     const json_t *const instructions = json_object_get(code, "instructions");
     const size_t count = json_array_size(instructions);
@@ -52,8 +53,10 @@ static void print_code(const json_t *code, bool verbose)
         putchar('\n');
     for (size_t i = 0; i < shown; i++) {
         const json_t *const instruction = json_array_get(instructions, i);
-        terminal_line("  %4lld  %s", member_integer(instruction, "offset"),
-                      member_text(instruction, "text"));
+        terminal_line("  %4lld  %s%s%s", member_integer(instruction, "offset"),
+                      member_text(instruction, "text"),
+                      json_object_get(instruction, "target") ? "  # " : "",
+                      member_text(instruction, "target"));
     }
     if (shown < count)
         terminal_line("        and %zu more; --verbose lists them", count - shown);
@@ -85,7 +88,8 @@ static void print_measurements(const json_t *result)
 
     json_array_foreach (measurements, i, measurement)
         width = MAX_OF(width, MIN_OF(strlen(member_text(measurement, "key")), WIDEST_KEY));
-    printf("\n%*s  %11s  %15s  %20s  %7s\n", (int)width, "", "per snippet", "per instruction",
+    printf("\n%*s  %11s  %15s  %20s  %7s\n", (int)width, "",
+           json_object_get(result, "returned") ? "per call" : "per snippet", "per instruction",
            "interval", "samples");
     json_array_foreach (measurements, i, measurement)
         print_measurement(result, measurement, (int)width);
@@ -146,6 +150,10 @@ static void print_requested(const json_t *result, bool verbose)
     json_decref(raw);
     for (i = 0; verbose && i < COUNT_OF(details); i++)
         print_section(details[i], json_object_get(result, details[i]));
+    if (verbose && json_object_get(result, "summary")) {
+        putchar('\n');
+        summary_view_print(json_object_get(result, "summary"));
+    }
     if (*harness) {
         puts("\nharness");
         terminal_block("  ", harness, strlen(harness));
@@ -182,12 +190,13 @@ static void print_job(const json_t *job, bool verbose)
         print_requested(result, verbose);
         return;
     }
-    print_code(json_object_get(result, "code"), verbose);
+    job_view_print_code(json_object_get(result, "code"), verbose);
     if (member_is(job, "state", "failed"))
         print_error(json_object_get(job, "error"));
     if (!member_is(job, "state", "done"))
         return;
     print_measurements(result);
+    summary_view_print_call(result);
     print_validation(result);
     print_requested(result, verbose);
 }
@@ -254,7 +263,8 @@ static void begin_listing(const json_t *job, char text[BEGINNING_SIZE])
     const size_t count = json_array_size(instructions);
 
     *text = '\0';
-    if (count && !*member_text(json_object_get(job, "job"), "name"))
+    if (count && !*member_text(json_object_get(job, "job"), "name") &&
+        !json_object_get(json_object_get(job, "result"), "returned"))
         snprintf(text, BEGINNING_SIZE, "  %s%s",
                  member_text(json_array_get(instructions, 0), "text"), count > 1 ? "; ..." : "");
 }

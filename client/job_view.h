@@ -29,3 +29,6 @@ void job_view_batch_summary(const json_t *batch, char text[BATCH_SUMMARY_SIZE]);
 
 /* One line for a job; the first of a table brings the heading. */
 void job_view_row(const json_t *job, bool first);
+
+/* A result's "code"; only its beginning unless verbose. */
+void job_view_print_code(const json_t *code, bool verbose);

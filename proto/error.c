@@ -104,6 +104,14 @@ const char *error_code_name(enum error_code code)
     return code_names[code];
 }
 
+void error_prefix(struct error *err, const char *prefix)
+{
+    struct error worded;
+
+    error_set(&worded, err->code, "%s%s", prefix, err->message);
+    memcpy(err->message, worded.message, sizeof err->message);
+}
+
 json_t *error_to_json(const struct error *err)
 {
     return json_pack("{ss ss so* ss* so* ss* so*}", "code", error_code_name(err->code), "detail",

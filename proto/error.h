@@ -57,6 +57,9 @@ bool error_invalid(struct error *err, const char *pointer, const char *format, .
  * without the first slash. Returns false. */
 bool error_locate(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Puts text before the message, and keeps the rest of err. */
+void error_prefix(struct error *err, const char *prefix);
+
 /* ERROR_INTERNAL: "cannot <action>: <errno's text>". */
 bool error_system(struct error *err, const char *action);
 

@@ -54,7 +54,7 @@ static bool read_code(json_t *value, enum job_source source, struct job *job, st
 {
     if (job->text)
         return error_set(err, ERROR_INVALID,
-                         "a job has either asm, hex or instruction; leave one out");
+                         "a job has only one of asm, hex, instruction and object; leave one out");
     job->source = source;
     job->text = json_string_value(value);
     return true;
@@ -78,6 +78,49 @@ static bool read_hex(json_t *value, struct job *job, struct error *err)
         return false;
     return hex_parse_bytes(job->text, &job->code, &fault) || fault.code == ERROR_INVALID ||
            error_out_of_memory(err);
+}
+
+static bool read_object(json_t *value, struct job *job, struct error *err)
+{
+    return read_code(value, SOURCE_OBJECT, job, err) &&
+           hex_parse_base64(job->text, &job->object, err) &&
+           job_check_object_size(job->object.size, err);
+}
+
+static bool read_symbol(json_t *value, struct job *job, struct error *err)
+{
+    job->symbol = json_string_value(value);
+    return check_short_text(value, 1, err);
+}
+
+static bool make_arg_sets(size_t count, struct job *job, struct error *err)
+{
+    if (job->arg_sets)
+        return error_set(err, ERROR_INVALID, "a job has either args or arg_sets; leave one out");
+    if (!count || count > LIMIT_ARGUMENT_SETS)
+        return error_set(err, ERROR_INVALID, "give 1 to %d lists of arguments",
+                         LIMIT_ARGUMENT_SETS);
+    job->arg_sets = calloc(count, sizeof *job->arg_sets);
+    job->arg_set_count = job->arg_sets ? count : 0;
+    return job->arg_sets || error_out_of_memory(err);
+}
+
+static bool read_args(json_t *value, struct job *job, struct error *err)
+{
+    return make_arg_sets(1, job, err) && arguments_parse(value, "/args", job->arg_sets, err);
+}
+
+static bool read_arg_sets(json_t *value, struct job *job, struct error *err)
+{
+    bool ok = make_arg_sets(json_array_size(value), job, err);
+
+    for (size_t i = 0; ok && i < job->arg_set_count; i++) {
+        char pointer[32];
+
+        snprintf(pointer, sizeof pointer, "/arg_sets/%zu", i);
+        ok = arguments_parse(json_array_get(value, i), pointer, &job->arg_sets[i], err);
+    }
+    return ok;
 }
 
 static bool read_registers(json_t *value, struct job *job, struct error *err)
@@ -153,6 +196,10 @@ const struct job_field job_fields[] = {
     {"asm", FIELD_STRING, .read = read_asm},
     {"hex", FIELD_STRING, .read = read_hex},
     {"instruction", FIELD_STRING, .read = read_instruction},
+    {"object", FIELD_STRING, .read = read_object},
+    {"symbol", FIELD_STRING, .read = read_symbol},
+    {"args", FIELD_OBJECTS, .read = read_args},
+    {"arg_sets", FIELD_OBJECTS, .read = read_arg_sets},
     {"name", FIELD_STRING, .read = read_name},
     {"labels", FIELD_OBJECT, .read = read_labels},
     {"syntax", FIELD_CHOICE, .choices = syntaxes, AT(syntax)},
@@ -178,7 +225,6 @@ const size_t job_field_count = COUNT_OF(job_fields);
 
 const struct job_field *job_field_find(const char *name, struct error *err)
 {
-    static const char *const unsupported[] = {"object", "symbol", "args"};
     struct spelling search = {.typed = name};
 
     for (size_t i = 0; i < job_field_count; i++)
@@ -189,13 +235,9 @@ const struct job_field *job_field_find(const char *name, struct error *err)
     if (search.nearest)
         error_set(err, ERROR_INVALID, "unknown field; did you mean \"%s\"?", search.nearest);
     else
-        error_set(
-            err, ERROR_INVALID,
-            "unknown field; code goes in \"asm\" or \"hex\", and /openapi.json lists the rest");
-    for (size_t i = 0; i < COUNT_OF(unsupported); i++)
-        if (!strcmp(name, unsupported[i]))
-            error_set(err, ERROR_INVALID,
-                      "not supported by this version; give the code as asm or hex");
+        error_set(err, ERROR_INVALID,
+                  "unknown field; code goes in \"asm\", \"hex\" or \"object\", and /openapi.json "
+                  "lists the rest");
     error_locate(err, "/%s", name);
     return NULL;
 }
@@ -280,7 +322,8 @@ static bool check_instruction(const struct job *job, struct error *err)
 static bool check_together(const struct job *job, struct error *err)
 {
     if (!job->text)
-        return error_invalid(err, "/asm", "the job has no code; give asm, hex or instruction");
+        return error_invalid(err, "/asm",
+                             "the job has no code; give asm, hex, instruction or object");
     if (job->source == SOURCE_INSTRUCTION && !check_instruction(job, err))
         return false;
     if (job->source != SOURCE_INSTRUCTION &&
@@ -303,10 +346,41 @@ static bool check_together(const struct job *job, struct error *err)
     return true;
 }
 
+/* The first of names, which end with NULL, that the job gives; or NULL. */
+static const char *first_given(const json_t *json, const char *const *names)
+{
+    while (*names &&
+           (!json_object_get(json, *names) || json_is_null(json_object_get(json, *names))))
+        names++;
+    return *names;
+}
+
+static bool check_function(const json_t *json, struct job *job, struct error *err)
+{
+    static const char *const of_functions[] = {"symbol", "args", "arg_sets", NULL};
+    static const char *const of_snippets[] = {
+        "registers",    "memory",           "init", "unroll", "loops", "repetition",
+        "code_address", "alignment_offset", NULL};
+    const bool is_function = job->source == SOURCE_OBJECT;
+    const char *const stray = first_given(json, is_function ? of_snippets : of_functions);
+
+    if (stray) {
+        error_set(err, ERROR_INVALID, "%s",
+                  is_function ? "this is for snippets; a function starts from its args alone"
+                              : "this is for a function, which is given as object");
+        return error_locate(err, "/%s", stray);
+    }
+    if (job->mode != MODE_COUNT && first_given(json, of_functions + 2))
+        return error_invalid(err, "/arg_sets",
+                             "arg_sets: this is for mode count; to time several, post a batch");
+    return !is_function || job->arg_sets || make_arg_sets(1, job, err);
+}
+
 bool job_parse(json_t *json, struct job *out, struct error *err)
 {
     *out = (struct job){.cpu = JOB_ANY_CPU};
-    if (!read_fields(json, out, err) || !check_together(out, err)) {
+    if (!read_fields(json, out, err) || !check_together(out, err) ||
+        !check_function(json, out, err)) {
         job_free(out);
         return false;
     }
@@ -331,8 +405,19 @@ bool job_check_hex(const struct job *job, struct error *err)
     return true;
 }
 
+bool job_check_object_size(size_t size, struct error *err)
+{
+    return size <= LIMIT_OBJECT_BYTES ||
+           error_set(err, ERROR_TOO_LARGE, "the object is over %d MiB; try `strip --strip-debug`",
+                     LIMIT_OBJECT_BYTES >> 20);
+}
+
 void job_free(struct job *job)
 {
+    for (size_t i = 0; i < job->arg_set_count; i++)
+        arguments_free(&job->arg_sets[i]);
+    free(job->arg_sets);
+    free(job->object.data);
     free(job->code.data);
     free(job->counters);
     registers_free(&job->registers);

@@ -44,7 +44,7 @@ struct job {
     const char *name; /* if not given, the instruction or NULL */
     json_t *labels;   /* an object of strings; NULL if not given */
     enum job_source source;
-    const char *text; /* of asm, hex or instruction */
+    const char *text; /* of asm, hex, instruction or object */
     enum job_syntax syntax;
     struct bytes code;   /* SOURCE_HEX; empty if text is empty or malformed */
     const char *init;    /* NULL if not given */
@@ -71,6 +71,9 @@ bool job_parse(json_t *json, struct job *out, struct error *err);
 /* Refuses hex that is not hex, as ERROR_INVALID. For a job posted alone: in a batch, such a job
  * is queued and fails by itself. */
 bool job_check_hex(const struct job *job, struct error *err);
+
+/* Fails as ERROR_TOO_LARGE. */
+bool job_check_object_size(size_t size, struct error *err);
 
 /* Accepts a zeroed job. */
 void job_free(struct job *job);
@@ -106,6 +109,6 @@ extern const size_t job_field_count;
 const struct job_field *job_field_find(const char *name, struct error *err);
 
 /* Sets a member of a job's JSON from a query parameter: "unroll=100", "harness=true",
- * "counters=a,b", "label.commit=4f2a", "registers.rax=0x31", or JSON for a whole object or list.
- * value may be NULL. job_parse still has to check the outcome. */
+ * "counters=a,b", "label.commit=4f2a", "registers.rax=0x31", "arg=int:7" for the next argument, or
+ * JSON for a whole object or list. value may be NULL. job_parse still has to check the outcome. */
 bool job_set_from_text(json_t *json, const char *key, const char *value, struct error *err);

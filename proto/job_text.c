@@ -69,12 +69,25 @@ static json_t *inner_object(json_t *json, const char *name)
     return json_object_get(json, name);
 }
 
+static bool add_argument(json_t *json, const char *text, struct error *err)
+{
+    json_t *const argument = argument_from_text(text, err);
+
+    if (!json_object_get(json, "args"))
+        json_object_set_new(json, "args", json_array());
+    if (argument && json_array_append_new(json_object_get(json, "args"), argument))
+        return error_invalid(err, "/args", "args: give a list in JSON, or each as arg=int:7");
+    return argument || error_locate(err, "/arg");
+}
+
 bool job_set_from_text(json_t *json, const char *key, const char *value, struct error *err)
 {
     const char *const text = value ? value : "";
     const char *const label = member_after(key, "labels");
     const char *const name = member_after(key, "registers");
 
+    if (!strcmp(key, "arg"))
+        return add_argument(json, text, err);
     if (label)
         return set_once(inner_object(json, "labels"), label, json_string(text), key, err);
     if (name)

@@ -12,8 +12,9 @@ enum {
     LIMIT_ASSEMBLER_CPU_SECONDS = 2,
     LIMIT_ASSEMBLER_WALL_MS = 10000,
     LIMIT_MEMORY_REGIONS = 256,
-    LIMIT_MAPPED_PAGES = 16384, /* pages mapped on demand */
-    LIMIT_OBJECT_BYTES = 32 << 20,
+    LIMIT_MAPPED_PAGES = 16384,    /* pages mapped on demand */
+    LIMIT_OBJECT_BYTES = 10 << 20, /* so that its base64 fits a body */
+    LIMIT_LISTED_SYMBOLS = 1000, /* and as many sections, relocations and functions, in a summary */
     LIMIT_ARGUMENTS = 64,
     LIMIT_ARGUMENT_SETS = 256,
     LIMIT_COUNTERS = 512,

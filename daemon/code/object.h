@@ -17,3 +17,6 @@ void linker_destroy(struct linker *linker);
  * job error. The caller frees out, also on failure. */
 bool object_link(struct linker *linker, const struct bytes *object, const char *symbol,
                  struct image *out, struct error *err);
+
+/* Fills an image that has only its storage, the linker's output, trusting none of that. */
+bool object_read_linked(struct image *image);

@@ -1,4 +1,5 @@
-/* /v1/jobs */
+/* /v1/jobs, and /v1/inspect, which takes the same body. */
+#include <elf.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -79,12 +80,39 @@ static json_t *read_upload(const struct request *request, const char *text, size
     return NULL;
 }
 
-static bool read_job(struct request *request, struct job *out, struct error *err)
+static json_t *read_object(const struct request *request, struct error *err)
+{
+    if (json_object_get(request->fields, "object"))
+        error_invalid(err, "/object", "object: the body is the object; leave it out of the query");
+    else if (!job_check_object_size(request->body_size, err))
+        error_locate(err, "/object");
+    else if (json_object_set_new(request->fields, "object",
+                                 hex_base64_json(request->body, request->body_size)) != 0)
+        error_out_of_memory(err);
+    else
+        return json_incref(request->fields);
+    return NULL;
+}
+
+static json_t *read_body(const struct request *request, struct error *err)
 {
     size_t size = 0;
     const char *const text = request_text(request, &size);
-    json_t *const json =
-        request->fields ? read_upload(request, text, size, err) : body_parse_job(text, size, err);
+
+    if (request_has_type(request, TYPE_OBJECT))
+        return read_object(request, err);
+    if (size >= SELFMAG && !memcmp(text, ELFMAG, SELFMAG)) {
+        error_set(err, ERROR_INVALID,
+                  "the body is an object; send it with Content-Type: " TYPE_OBJECT);
+        return NULL;
+    }
+    return request->fields ? read_upload(request, text, size, err)
+                           : body_parse_job(text, size, err);
+}
+
+static bool read_job(struct request *request, struct job *out, struct error *err)
+{
+    json_t *const json = read_body(request, err);
     const bool parsed = json && job_parse(json, out, err);
 
     json_decref(json);
@@ -105,6 +133,17 @@ bool jobs_submit(struct request *request, struct error *err)
     return request_wait_terms(request, &terms, err) && read_job(request, &job, err) &&
            pool_submit_job(request->pool, &request->origin, &job, &terms.patience, &ref, err) &&
            reply_job(request, &ref, &terms, true, err);
+}
+
+bool jobs_inspect(struct request *request, struct error *err)
+{
+    struct job job;
+
+    if (!read_job(request, &job, err))
+        return false;
+    json_t *const json = pool_inspect(request->pool, &job, err);
+    job_free(&job);
+    return json && reply_json(request, MHD_HTTP_OK, json, err);
 }
 
 static bool read_id(const struct request *request, struct job_ref *out, struct error *err)

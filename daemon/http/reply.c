@@ -68,9 +68,10 @@ void reply_problem(struct request *request, unsigned status, const struct error 
 {
     struct error ignored;
     json_t *const json =
-        json_pack("{ss ss si ss ss* so*}", "type", "about:blank", "title",
+        json_pack("{ss ss si ss ss* ss* so*}", "type", "about:blank", "title",
                   MHD_get_reason_phrase_for(status), "status", (int)status, "detail",
                   problem->message, "pointer", problem->pointer[0] ? problem->pointer : NULL,
+                  "code", problem->code > ERROR_CANCELLED ? error_code_name(problem->code) : NULL,
                   "line", problem->line ? json_integer(problem->line) : NULL);
 
     reply_dumped(request, status, "application/problem+json", json, &ignored);
@@ -92,8 +93,10 @@ static unsigned status_of(enum error_code code)
     case ERROR_BUSY:
     case ERROR_STORAGE:
         return MHD_HTTP_SERVICE_UNAVAILABLE;
-    default:
+    case ERROR_INTERNAL:
         return MHD_HTTP_INTERNAL_SERVER_ERROR;
+    default: /* the fault of a job's code */
+        return MHD_HTTP_UNPROCESSABLE_CONTENT;
     }
 }
 

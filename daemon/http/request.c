@@ -28,9 +28,11 @@ static bool refuse_unknown(const struct route *route, const char *name, struct e
     for (size_t i = 1; route->parameters && route->parameters[i]; i++)
         error_set(err, ERROR_INVALID, "%s, %s%s", err->message, route->parameters[i],
                   strchr(route->parameters[i], '.') ? "KEY" : "");
-    if (route->upload_type)
+    if (route->upload_types[0])
         error_set(err, ERROR_INVALID, "%s, and a job's fields only with Content-Type: %s",
-                  err->message, route->upload_type);
+                  err->message, route->upload_types[0]);
+    if (route->upload_types[1])
+        error_set(err, ERROR_INVALID, "%s or %s", err->message, route->upload_types[1]);
     return false;
 }
 
@@ -59,10 +61,9 @@ static enum MHD_Result visit_parameter(void *context, enum MHD_ValueKind kind, c
     return request->refusal.code ? MHD_NO : MHD_YES;
 }
 
-static bool is_upload(const struct request *request)
+bool request_has_type(const struct request *request, const char *type)
 {
     const char *const given = request_header(request, MHD_HTTP_HEADER_CONTENT_TYPE);
-    const char *const type = request->route->upload_type;
 
     return given && type && strcspn(given, "; \t") == strlen(type) &&
            !strncasecmp(given, type, strlen(type));
@@ -70,7 +71,8 @@ static bool is_upload(const struct request *request)
 
 bool request_read_query(struct request *request, struct error *err)
 {
-    const bool upload = is_upload(request);
+    const bool upload = request_has_type(request, request->route->upload_types[0]) ||
+                        request_has_type(request, request->route->upload_types[1]);
 
     request->query = json_object();
     request->fields = upload ? json_object() : NULL;

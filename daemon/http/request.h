@@ -42,6 +42,9 @@ struct wait_terms {
 const char *request_header(const struct request *request, const char *name);
 const char *request_parameter(const struct request *request, const char *name);
 
+/* Whether the body has this Content-Type, which may be NULL. */
+bool request_has_type(const struct request *request, const char *type);
+
 /* Fills query and fields. Refuses a parameter that the route lacks, or that comes twice. */
 bool request_read_query(struct request *request, struct error *err);
 

@@ -8,12 +8,14 @@
 
 const struct route routes[] = {
     {"POST", "/v1/jobs", jobs_submit, QUERY("wait", "gate"), .body_limit = LIMIT_JOB_BODY_BYTES,
-     .upload_type = "text/x-asm"},
+     .upload_types = {TYPE_ASM, TYPE_OBJECT}},
+    {"POST", "/v1/inspect", jobs_inspect, .body_limit = LIMIT_JOB_BODY_BYTES,
+     .upload_types = {TYPE_ASM, TYPE_OBJECT}, .reads_only = true},
     {"GET", "/v1/jobs", jobs_list, QUERY("state", "submitter", "limit", "cursor")},
     {"GET", "/v1/jobs/{id}", jobs_show, QUERY("wait", "gate", "format")},
     {"DELETE", "/v1/jobs/{id}", .handle = jobs_cancel},
     {"POST", "/v1/batches", batches_submit, QUERY("wait", "gate"),
-     .body_limit = LIMIT_BATCH_BODY_BYTES, .upload_type = "application/x-ndjson"},
+     .body_limit = LIMIT_BATCH_BODY_BYTES, .upload_types = {"application/x-ndjson"}},
     {"GET", "/v1/batches/{id}", batches_show, QUERY("wait", "gate")},
     {"DELETE", "/v1/batches/{id}", .handle = batches_cancel},
     {"GET", "/v1/batches/{id}/results", .handle = batches_stream},

@@ -3,6 +3,9 @@
 
 #include "daemon/http/request.h"
 
+#define TYPE_ASM "text/x-asm"
+#define TYPE_OBJECT "application/x-object"
+
 /* A handler replies and returns true, or fills err and returns false. */
 typedef bool route_handler(struct request *request, struct error *err);
 
@@ -11,15 +14,16 @@ struct route {
     route_handler *handle;
     const char *const *parameters; /* of the query, then NULL; "label." is a prefix */
     size_t body_limit;
-    const char *upload_type; /* with this Content-Type, other parameters are fields of the job */
-    bool public;             /* needs no token */
-    bool reads_only;         /* a POST that changes nothing */
+    /* With one of these Content-Types, other parameters are fields of the job. */
+    const char *upload_types[3]; /* then NULL */
+    bool public;                 /* needs no token */
+    bool reads_only;             /* a POST that changes nothing */
 };
 
 extern const struct route routes[];
 extern const size_t route_count;
 
-route_handler jobs_submit, jobs_show, jobs_cancel, jobs_list;
+route_handler jobs_submit, jobs_show, jobs_cancel, jobs_list, jobs_inspect;
 route_handler batches_submit, batches_show, batches_cancel, batches_stream;
 route_handler sweeps_submit, sweeps_show;
 route_handler results_list, results_delete, results_delete_one;

@@ -17,7 +17,7 @@ enum {
 #define STACK_POINTER (CALL_STACK_END - PAGE_BYTES / 2)
 
 struct code {
-    uint8_t bytes[(LIMIT_ARGUMENTS + 1) * ARGUMENT_CODE_BYTES];
+    uint8_t bytes[(LIMIT_ARGUMENTS + 2) * ARGUMENT_CODE_BYTES];
     size_t size;
 };
 
@@ -94,7 +94,7 @@ static bool make_code(const struct call *call, const struct argument_place *plac
     }
     put_move(&code, RAX, vectors); /* which a variadic function needs */
     put(&code, "\xe8\0\0\0\0", 5); /* each copy gets its own distance */
-    if (call->pops_x87)
+    for (uint8_t i = 0; i < call->x87_results; i++)
         put(&code, "\xdd\xd8", 2); /* fstp st0 */
     return bytes_copy(out, code.bytes, code.size);
 }

@@ -14,7 +14,7 @@ struct call {
     const struct image *image;
     uint64_t target; /* the address to call: the image's entry, or a stand-in below 2 GiB */
     const struct argument_list *arguments;
-    bool pops_x87; /* the function returns a long double, which must not pile up */
+    uint8_t x87_results; /* long doubles that it returns, which must not pile up */
 };
 
 enum argument_location { IN_GENERAL_REGISTER, IN_VECTOR_REGISTER, ON_STACK };

@@ -57,18 +57,10 @@ bool call_fault_place(const struct call *call, uint64_t address, char text[CALL_
     return place && snprintf(text, CALL_PLACE_TEXT_SIZE, "%s", place) > 0;
 }
 
-static const char *undefined_at(const struct image *image, uint64_t address)
-{
-    for (size_t i = 0; i < image->undefined_count; i++)
-        if (address_within(address, image->undefined[i].address, IMAGE_UNDEFINED_STEP))
-            return image->undefined[i].name;
-    return NULL;
-}
-
 bool call_fault_explain(const struct call *call, uint64_t rip, uint64_t address, struct error *err)
 {
     const struct image_function *const function = image_function_at(call->image, rip);
-    const char *const undefined = undefined_at(call->image, address);
+    const char *const undefined = image_undefined_at(call->image, address);
 
     if (undefined)
         error_set(err, ERROR_INVALID_OBJECT,

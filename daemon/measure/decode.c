@@ -75,7 +75,7 @@ bool decode_blame(const struct bytes *code, uint32_t offset, struct error *err)
     return false;
 }
 
-static bool falls_through(const ZydisDecodedInstruction *info)
+bool decode_falls_through(const ZydisDecodedInstruction *info)
 {
     return info->meta.category != ZYDIS_CATEGORY_RET && info->mnemonic != ZYDIS_MNEMONIC_JMP &&
            info->mnemonic != ZYDIS_MNEMONIC_UD2;
@@ -134,7 +134,7 @@ static bool visit(struct traversal *traversal, uint32_t offset, struct error *er
         }
         reach(traversal, (uint32_t)target);
     }
-    if (falls_through(info))
+    if (decode_falls_through(info))
         reach(traversal, offset + instruction.length);
     return true;
 }

@@ -58,4 +58,6 @@ bool decode_needs_alignment(const struct instruction *instruction,
 /* 0 to 15 for any part of a general register, else -1. */
 int decode_general_index(ZydisRegister reg);
 
+bool decode_falls_through(const ZydisDecodedInstruction *info);
+
 bool decode_is_system_call(const struct bytes *code, const struct instruction *instruction);

@@ -219,14 +219,6 @@ static bool explain_escape(const struct analysis *analysis, const struct fault *
     return decode_blame(code->code, code->first_indirect, err);
 }
 
-static void prefix_message(struct error *err, const char *prefix)
-{
-    struct error worded;
-
-    error_set(&worded, err->code, "%s%s", prefix, err->message);
-    memcpy(err->message, worded.message, sizeof err->message);
-}
-
 static void explain_timeout(const struct snippet *snippet, struct error *err)
 {
     error_set(err, ERROR_TIMEOUT,
@@ -240,7 +232,7 @@ void fault_name_function(struct error *err, const char *symbol, const char *plai
 
     snprintf(err->symbol, sizeof err->symbol, "%s", symbol);
     snprintf(prefix, sizeof prefix, "in %.128s, ", plain_name);
-    prefix_message(err, prefix);
+    error_prefix(err, prefix);
 }
 
 static bool explain_in_function(const struct snippet *snippet, const struct fault *fault,
@@ -296,11 +288,11 @@ static bool explain_fault(const struct analysis *analysis, const struct fault *f
     decode_blame(scene.code, offset, err);
 
     if (in_init) {
-        prefix_message(err, "in init, ");
+        error_prefix(err, "in init, ");
     } else if (fault->repetition && !follows_instruction(fault) && fault->signal != SIGALRM) {
         char prefix[48];
         snprintf(prefix, sizeof prefix, "in repetition %" PRIu64 ", ", fault->repetition + 1);
-        prefix_message(err, prefix);
+        error_prefix(err, prefix);
     }
     return false;
 }

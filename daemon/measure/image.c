@@ -16,6 +16,14 @@ const struct image_function *image_function_at(const struct image *image, uint64
                    by_range);
 }
 
+const char *image_undefined_at(const struct image *image, uint64_t address)
+{
+    for (size_t i = 0; i < image->undefined_count; i++)
+        if (address - image->undefined[i].address < IMAGE_UNDEFINED_STEP)
+            return image->undefined[i].name;
+    return NULL;
+}
+
 struct bytes image_code(const struct image *image, const struct image_function *function)
 {
     const struct mapping *const code = &image->segments[SEGMENT_CODE];
@@ -28,7 +36,7 @@ void image_free(struct image *image)
     free(image->functions);
     free(image->relocations);
     free(image->undefined);
-    json_decref(image->description);
+    json_decref(image->listing);
     free(image->storage.data);
     *image = (struct image){0};
 }

@@ -64,11 +64,15 @@ struct image {
 
     struct error problem; /* why it can be described but not run; else ERROR_NONE */
     json_t *description;  /* {"sections", "symbols", "relocations"} */
-    struct bytes storage; /* holds the names and the segments' bytes */
+    json_t *listing;      /* holds the names and the description */
+    struct bytes storage; /* holds the segments' bytes */
 };
 
 /* NULL if address is in no function. */
 const struct image_function *image_function_at(const struct image *image, uint64_t address);
+
+/* The name of the undefined symbol that address stands for, or NULL. */
+const char *image_undefined_at(const struct image *image, uint64_t address);
 
 /* The function's bytes, which stay the image's. */
 struct bytes image_code(const struct image *image, const struct image_function *function);

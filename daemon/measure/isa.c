@@ -144,7 +144,7 @@ FEATURE(uintr,       "UINTR",               WORD_NEVER,    0, 0);
 
 struct requirement {
     bool mapped;
-    const struct feature *features[3];
+    const struct feature *features[ISA_MAX_EXTENSIONS];
 };
 
 #define BASE(set) [ZYDIS_ISA_SET_##set] = {true, {NULL}}
@@ -394,4 +394,21 @@ const char *isa_missing_for_instruction(const ZydisDecodedInstruction *instructi
             return "CET shadow stack";
         return isa_missing_extension(instruction->meta.isa_set);
     }
+}
+
+size_t isa_extensions(const ZydisDecodedInstruction *instruction,
+                      struct isa_extension out[ISA_MAX_EXTENSIONS])
+{
+    const struct requirement *const requirement = &requirements[instruction->meta.isa_set];
+    size_t count = 0;
+
+    if (!requirement->mapped || instruction->meta.isa_set == ZYDIS_ISA_SET_CET) {
+        out[0] = (struct isa_extension){isa_missing_for_instruction(instruction), false};
+        return out[0].name != NULL;
+    }
+    pthread_once(&machine_read, read_machine);
+    for (; count < ISA_MAX_EXTENSIONS && requirement->features[count]; count++)
+        out[count] = (struct isa_extension){requirement->features[count]->name,
+                                            has(requirement->features[count])};
+    return count;
 }

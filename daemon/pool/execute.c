@@ -1,28 +1,135 @@
 #include "daemon/pool/execute.h"
 
+#include "daemon/code/summary.h"
 #include "daemon/measure/count/count.h"
+#include "daemon/measure/decode.h"
+#include "daemon/measure/function.h"
 
-bool execute_job(struct assembler *assembler, struct station *station,
-                 struct trip_times *trip_times, const struct job *job,
-                 const struct run_control *control, struct result *out, struct error *err)
+static struct counter_request counters_of(const struct job *job)
 {
-    const struct counter_request counters = {
+    return (struct counter_request){
         .names = job->counters, .count = job->counter_count, .uops = job->mode == MODE_UOPS};
+}
+
+/* Takes over summary. */
+static bool add_summary(struct result *result, json_t *summary, struct error *err)
+{
+    return !json_object_set_new(result->details, "summary", summary) || error_out_of_memory(err);
+}
+
+static bool execute_snippet(const struct toolchain *tools, struct station *station,
+                            const struct job *job, const struct run_control *control,
+                            struct result *out, struct error *err)
+{
+    const struct counter_request counters = counters_of(job);
     struct snippet snippet = {0};
 
-    if (job->source == SOURCE_INSTRUCTION) {
-        struct encoding encoding;
-
-        return instruction_read(assembler, job, &encoding, err) &&
-               instruction_measure(station, trip_times, job, &encoding, control, out, err);
-    }
-    if (!source_build_snippet(assembler, job, &snippet, err))
+    if (!source_build_snippet(tools->assembler, job, &snippet, err))
         return false;
-    const bool ok = job->mode == MODE_COUNT
-                        ? count_snippet(station, &snippet, control, out, err)
-                        : measure_snippet(station, &snippet, &counters, control, out, err);
+    const bool ok = (job->mode == MODE_COUNT
+                         ? count_snippet(station, &snippet, control, out, err)
+                         : measure_snippet(station, &snippet, &counters, control, out, err)) &&
+                    add_summary(out, summary_of_snippet(&snippet.code), err);
     if (!out->code_hash[0])
         hex_hash(snippet.code.data, snippet.code.size, out->code_hash);
     snippet_free(&snippet);
     return ok;
+}
+
+static bool execute_function(const struct toolchain *tools, struct station *station,
+                             const struct job *job, const struct run_control *control,
+                             struct result *out, struct error *err)
+{
+    const struct counter_request counters = counters_of(job);
+    struct image image;
+    bool ok = object_link(tools->linker, &job->object, job->symbol, &image, err);
+
+    if (ok && image.problem.code) {
+        *err = image.problem;
+        ok = false;
+    }
+    if (ok && job->mode == MODE_COUNT)
+        ok = error_set(err, ERROR_UNSUPPORTED, "this version counts snippets, and times functions");
+    ok = ok && function_measure(station, &image, job, &counters, control, out, err) &&
+         add_summary(out, summary_of_image(&image, &job->arg_sets[0]), err);
+    json_decref(out->code);
+    out->code = ok ? summary_list_entry(&image) : NULL;
+    hex_hash(job->object.data, job->object.size, out->code_hash);
+    image_free(&image);
+    return ok && (out->code || error_out_of_memory(err));
+}
+
+static struct bytes code_of(struct encoding *encoding)
+{
+    return (struct bytes){encoding->bytes, encoding->decoded.length};
+}
+
+static bool execute_instruction(const struct toolchain *tools, struct station *station,
+                                struct trip_times *trip_times, const struct job *job,
+                                const struct run_control *control, struct result *out,
+                                struct error *err)
+{
+    struct encoding encoding;
+
+    if (!instruction_read(tools->assembler, job, &encoding, err))
+        return false;
+    const struct bytes code = code_of(&encoding);
+    return instruction_measure(station, trip_times, job, &encoding, control, out, err) &&
+           add_summary(out, summary_of_snippet(&code), err);
+}
+
+bool execute_job(const struct toolchain *tools, struct station *station,
+                 struct trip_times *trip_times, const struct job *job,
+                 const struct run_control *control, struct result *out, struct error *err)
+{
+    if (job->source == SOURCE_INSTRUCTION)
+        return execute_instruction(tools, station, trip_times, job, control, out, err);
+    if (job->source == SOURCE_OBJECT)
+        return execute_function(tools, station, job, control, out, err);
+    return execute_snippet(tools, station, job, control, out, err);
+}
+
+static json_t *inspect_code(const struct bytes *code)
+{
+    struct decoding decoding;
+    struct error problem;
+    const bool sound = decode_code(code, &decoding, &problem);
+    json_t *const json = decoding.reachable
+                             ? json_pack("{so so so*}", "summary", summary_of_snippet(code), "code",
+                                         decode_to_json(&decoding), "problem",
+                                         sound ? NULL : error_to_json(&problem))
+                             : NULL;
+
+    decode_free(&decoding);
+    return json;
+}
+
+static json_t *inspect_image(const struct image *image, const struct job *job)
+{
+    return json_pack("{so so* so*}", "summary", summary_of_image(image, &job->arg_sets[0]), "code",
+                     image->entry ? summary_list_entry(image) : NULL, "problem",
+                     image->problem.code ? error_to_json(&image->problem) : NULL);
+}
+
+json_t *execute_inspection(const struct toolchain *tools, const struct job *job, struct error *err)
+{
+    struct snippet snippet = {0};
+    struct image image = {0};
+    struct encoding encoding;
+    json_t *json = NULL;
+
+    error_out_of_memory(err); /* unless a step says otherwise */
+    if (job->source == SOURCE_OBJECT) {
+        if (object_link(tools->linker, &job->object, job->symbol, &image, err))
+            json = inspect_image(&image, job);
+    } else if (job->source != SOURCE_INSTRUCTION) {
+        if (source_build_snippet(tools->assembler, job, &snippet, err))
+            json = inspect_code(&snippet.code);
+    } else if (instruction_read(tools->assembler, job, &encoding, err)) {
+        const struct bytes code = code_of(&encoding);
+        json = inspect_code(&code);
+    }
+    image_free(&image);
+    snippet_free(&snippet);
+    return json;
 }

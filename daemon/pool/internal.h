@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <semaphore.h>
 
 #include "daemon/pool/execute.h"
 #include "daemon/pool/pool.h"
@@ -53,7 +54,8 @@ struct waiter {
 
 struct pool {
     struct store *store;
-    struct assembler *assembler;
+    struct toolchain tools;
+    sem_t inspections; /* that may start; each can take a process and much memory */
     struct survey *survey;
     struct worker *workers;
     size_t worker_count;

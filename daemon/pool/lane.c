@@ -113,8 +113,8 @@ static void run_job(struct lane *lane, struct result *result, struct error *outc
     /* The workers may have changed since the job was accepted. */
     if (!pool_check_cpu(worker->pool, lane->task.job->cpu, outcome))
         outcome->code = ERROR_UNSUPPORTED;
-    else if (execute_job(worker->pool->assembler, worker->station, worker->trip_times,
-                         lane->task.job, &control, result, outcome))
+    else if (execute_job(&worker->pool->tools, worker->station, worker->trip_times, lane->task.job,
+                         &control, result, outcome))
         outcome->code = ERROR_NONE;
     lane->executing = false;
 }

@@ -26,6 +26,8 @@ bool pool_check_cpu(const struct pool *pool, int32_t cpu, struct error *err)
     return error_locate(err, "/cpu");
 }
 
+enum { MAX_INSPECTIONS = 4 };
+
 static bool add_worker(struct pool *pool, const struct worker_cpu *cpu, struct error *err)
 {
     struct worker *const worker = &pool->workers[pool->worker_count++];
@@ -68,8 +70,10 @@ static bool start(struct pool *pool, const struct topology *topology, struct err
     pool->workers = calloc(topology->worker_count, sizeof *pool->workers);
     if (!pool->workers)
         return error_out_of_memory(err);
-    pool->assembler = assembler_create(err);
-    if (!pool->assembler)
+    sem_init(&pool->inspections, 0, MAX_INSPECTIONS);
+    pool->tools.assembler = assembler_create(err);
+    pool->tools.linker = pool->tools.assembler ? linker_create(err) : NULL;
+    if (!pool->tools.linker)
         return false;
     for (size_t i = 0; i < topology->worker_count; i++)
         if (!add_worker(pool, &topology->workers[i], err))
@@ -143,7 +147,8 @@ void pool_destroy(struct pool *pool)
         json_decref(pool->workers[i].host);
     }
     survey_destroy(pool->survey);
-    assembler_destroy(pool->assembler);
+    assembler_destroy(pool->tools.assembler);
+    linker_destroy(pool->tools.linker);
     TAILQ_FOREACH (submission, &pool->queue.all, all_link)
         task_free_job(submission->held);
     queue_free(&pool->queue);
@@ -190,4 +195,13 @@ void pool_survey(struct pool *pool)
 json_t *pool_list_events(const struct pool *pool)
 {
     return events_list(station_events(pool->workers[0].station));
+}
+
+json_t *pool_inspect(struct pool *pool, const struct job *job, struct error *err)
+{
+    while (sem_wait(&pool->inspections) != 0)
+        continue;
+    json_t *const json = execute_inspection(&pool->tools, job, err);
+    sem_post(&pool->inspections);
+    return json;
 }

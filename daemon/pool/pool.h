@@ -81,3 +81,6 @@ void pool_survey(struct pool *pool);
 /* The bodies of GET /v1/host and GET /v1/events. NULL when out of memory. */
 json_t *pool_describe(struct pool *pool);
 json_t *pool_list_events(const struct pool *pool);
+
+/* The body of POST /v1/inspect, made on the calling thread; NULL with a job error. */
+json_t *pool_inspect(struct pool *pool, const struct job *job, struct error *err);

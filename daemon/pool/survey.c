@@ -63,7 +63,7 @@ static bool run_text(struct errand *errand, const char *text, struct result *out
     struct error ignored;
     const bool ok =
         job_parse(json, &job, &ignored) &&
-        execute_job(pool->assembler, pool->workers[errand->worker].station,
+        execute_job(&pool->tools, pool->workers[errand->worker].station,
                     pool->workers[errand->worker].trip_times, &job, &control, out, &ignored);
 
     job_free(&job);
@@ -185,7 +185,7 @@ static int open_software_event(void)
 
 static void run_round(struct survey *survey, bool thorough)
 {
-    struct assembler *const assembler = survey->pool->assembler;
+    struct assembler *const assembler = survey->pool->tools.assembler;
     struct error failure = {0};
 
     measure_workers(survey, thorough);

@@ -15,12 +15,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/sandbox/embedded.h"
 #include "proto/macros.h"
 
-/* Embedded, so that an upgrade on disk cannot pair a running daemon with another runner. */
 EMBED_FILE(runner_image, BUILD_DIR "/runner/runner");
 
-enum { MAX_ATTEMPTS = 3, MFD_EXEC_FLAG = 0x10, MOST_CPUS = 8192 };
+enum { MAX_ATTEMPTS = 3, MOST_CPUS = 8192 };
 
 struct runner {
     int32_t cpu;
@@ -35,20 +35,6 @@ static void close_if_open(int fd)
 {
     if (fd >= 0)
         close(fd);
-}
-
-static int image_open(void)
-{
-    const ssize_t size = runner_image_end - runner_image;
-
-    int fd = memfd_create("snipbench-run", MFD_CLOEXEC | MFD_EXEC_FLAG);
-    if (fd < 0 && errno == EINVAL) /* the flag came with Linux 6.3 */
-        fd = memfd_create("snipbench-run", MFD_CLOEXEC);
-    if (fd >= 0 && write(fd, runner_image, (size_t)size) != size) {
-        close(fd);
-        return -1;
-    }
-    return fd;
 }
 
 /* Returns 0 or an errno. */
@@ -112,7 +98,8 @@ static bool pin(pid_t pid, int32_t cpu)
 static bool start(struct runner *runner, struct error *err)
 {
     int far_ends[QUEUE_COUNT] = {-1, -1};
-    const int image_fd = image_open();
+    const int image_fd =
+        embedded_open("snipbench-run", runner_image, (size_t)(runner_image_end - runner_image));
     bool ok = image_fd >= 0;
 
     for (int queue = 0; queue < QUEUE_COUNT && ok; queue++) {

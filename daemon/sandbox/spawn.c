@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/sandbox/embedded.h"
 #include "daemon/sandbox/spawn_rules.h"
 #include "proto/macros.h"
 
@@ -27,8 +28,12 @@ extern int plain_clone(int (*function)(void *), void *stack, int flags, void *ar
 
 enum { LIMIT_COUNT = 5, CHILD_STACK_BYTES = 32 << 10, KERNEL_SIGSET_BYTES = 8 };
 
+/* An embedded program is the descriptor after the given ones, until execve closes it. */
+#define EMBEDDED_PATH "/proc/self/fd/4"
+
 struct spawner {
     const char *path;
+    int program; /* if it is embedded; else -1 */
     int ruleset;
     struct sock_fprog filter;
     struct resource_limit {
@@ -56,8 +61,8 @@ static struct resource_limit limit_to(int resource, rlim_t value)
     return (struct resource_limit){resource, {value, value}};
 }
 
-struct spawner *spawner_create(const char *path, const struct spawn_limits *limits,
-                               struct error *err)
+struct spawner *spawner_create(const char *path, const struct bytes *embedded,
+                               const struct spawn_limits *limits, struct error *err)
 {
     struct spawner *const spawner = malloc(sizeof *spawner);
     if (!spawner) {
@@ -66,14 +71,17 @@ struct spawner *spawner_create(const char *path, const struct spawn_limits *limi
     }
     *spawner = (struct spawner){
         .path = path,
-        .ruleset = spawn_rules_files(path, err),
+        .program = embedded->size ? embedded_open(path, embedded->data, embedded->size) : -1,
+        .ruleset = spawn_rules_files(path, !embedded->size, err),
         .limits = {limit_to(RLIMIT_AS, limits->memory_bytes),
                    limit_to(RLIMIT_FSIZE, limits->file_bytes),
                    limit_to(RLIMIT_CPU, limits->cpu_seconds),
                    limit_to(RLIMIT_NOFILE, SPAWN_DESCRIPTORS + limits->open_files),
                    limit_to(RLIMIT_CORE, 1)}, /* 1, unlike 0, also stops piped dumps */
     };
-    if (spawner->ruleset >= 0 && spawn_rules_calls(&spawner->filter, err))
+    if (embedded->size && spawner->program < 0)
+        error_system(err, "load an embedded program");
+    else if (spawner->ruleset >= 0 && spawn_rules_calls(&spawner->filter, err))
         return spawner;
     spawner_destroy(spawner);
     return NULL;
@@ -85,6 +93,8 @@ void spawner_destroy(struct spawner *spawner)
         return;
     if (spawner->ruleset >= 0)
         close(spawner->ruleset);
+    if (spawner->program >= 0)
+        close(spawner->program);
     free(spawner->filter.filter);
     free(spawner);
 }
@@ -98,17 +108,19 @@ IN_CHILD static bool reset_signals(void)
     return !syscall(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, NULL, KERNEL_SIGSET_BYTES);
 }
 
-IN_CHILD static bool place_descriptors(const int *descriptors)
+IN_CHILD static bool place_descriptors(const int *descriptors, int program)
 {
-    long moved[SPAWN_DESCRIPTORS];
+    const int count = SPAWN_DESCRIPTORS + (program >= 0);
+    long moved[SPAWN_DESCRIPTORS + 1];
 
     /* Out of the way first: one may stand where another belongs. */
-    for (int i = 0; i < SPAWN_DESCRIPTORS; i++)
-        moved[i] = syscall(SYS_fcntl, descriptors[i], F_DUPFD, SPAWN_DESCRIPTORS);
-    for (int i = 0; i < SPAWN_DESCRIPTORS; i++)
-        if (syscall(SYS_dup2, moved[i], i) < 0)
+    for (int i = 0; i < count; i++)
+        moved[i] =
+            syscall(SYS_fcntl, i < SPAWN_DESCRIPTORS ? descriptors[i] : program, F_DUPFD, count);
+    for (int i = 0; i < count; i++)
+        if (syscall(SYS_dup3, moved[i], i, i < SPAWN_DESCRIPTORS ? 0 : O_CLOEXEC) < 0)
             return false;
-    return !syscall(SYS_close_range, SPAWN_DESCRIPTORS, ~0U, 0);
+    return !syscall(SYS_close_range, count, ~0U, 0);
 }
 
 /* Returns only on failure, with the step that failed. */
@@ -128,14 +140,15 @@ IN_CHILD static const char *confine_and_execute(const struct launch *launch)
         return "privileges";
     if (syscall(SYS_landlock_restrict_self, spawner->ruleset, 0))
         return "Landlock";
-    if (!place_descriptors(launch->descriptors))
+    if (!place_descriptors(launch->descriptors, spawner->program))
         return "descriptors";
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         if (syscall(SYS_setrlimit, spawner->limits[i].resource, &spawner->limits[i].value))
             return "resource limits";
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &spawner->filter))
         return "seccomp";
-    syscall(SYS_execve, spawner->path, launch->argv, no_environment);
+    syscall(SYS_execve, spawner->program < 0 ? spawner->path : EMBEDDED_PATH, launch->argv,
+            no_environment);
     return "execve";
 }
 

@@ -6,7 +6,7 @@
  * the thread that started it ends. */
 #pragma once
 
-#include "proto/error.h"
+#include "proto/hex.h"
 
 /* The program's descriptors 0 to 3. */
 enum { SPAWN_DESCRIPTORS = 4 };
@@ -23,10 +23,11 @@ struct spawn_limits {
 /* The rules for one program, compiled once. Safe from any thread. */
 struct spawner;
 
-/* path must outlive the spawner. Where the program is missing or the kernel cannot confine it,
- * returns NULL with ERROR_UNSUPPORTED. */
-struct spawner *spawner_create(const char *path, const struct spawn_limits *limits,
-                               struct error *err);
+/* path must outlive the spawner; it is only a name if embedded, which may be empty, holds the
+ * program. Where the program is missing or the kernel cannot confine it, returns NULL with
+ * ERROR_UNSUPPORTED. */
+struct spawner *spawner_create(const char *path, const struct bytes *embedded,
+                               const struct spawn_limits *limits, struct error *err);
 
 /* Accepts NULL. */
 void spawner_destroy(struct spawner *spawner);

@@ -32,7 +32,7 @@ static bool allow_path(int ruleset, const char *path, uint64_t rights)
     return ok;
 }
 
-int spawn_rules_files(const char *program, struct error *err)
+int spawn_rules_files(const char *program, bool on_disk, struct error *err)
 {
     static const char *const libraries[] = {"/etc/ld.so.cache", "/lib/x86_64-linux-gnu",
                                             "/usr/lib/x86_64-linux-gnu", "/usr/lib64"};
@@ -46,7 +46,7 @@ int spawn_rules_files(const char *program, struct error *err)
                   program, strerror(errno));
         return -1;
     }
-    if (!allow_path(ruleset, program, RUN) ||
+    if ((on_disk && !allow_path(ruleset, program, RUN)) ||
         !allow_path(ruleset, "/lib64/ld-linux-x86-64.so.2", RUN)) {
         error_set(err, ERROR_UNSUPPORTED, "cannot use %s: %s", program, strerror(errno));
         close(ruleset);

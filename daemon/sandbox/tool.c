@@ -65,11 +65,12 @@ struct tool *tool_create(const struct tool_spec *spec, struct error *err)
         error_out_of_memory(err);
         return NULL;
     }
-    *tool = (struct tool){.spec = *spec,
-                          .spawner = spawner_create(spec->argv[0], &spec->limits, err),
-                          .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .changed = PTHREAD_COND_INITIALIZER,
-                          .refill = true};
+    *tool =
+        (struct tool){.spec = *spec,
+                      .spawner = spawner_create(spec->argv[0], &spec->embedded, &spec->limits, err),
+                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                      .changed = PTHREAD_COND_INITIALIZER,
+                      .refill = true};
     if (tool->spawner && !spec->ahead)
         return tool;
     if (tool->spawner) {

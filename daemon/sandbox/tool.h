@@ -10,6 +10,7 @@
 
 struct tool_spec {
     const char *const *argv; /* starts with an absolute path; must outlive the tool */
+    struct bytes embedded;   /* the program itself, if argv starts with a mere name */
     struct spawn_limits limits;
     uint32_t wall_ms; /* from the first byte of input */
     uint32_t ahead;   /* copies to keep waiting */

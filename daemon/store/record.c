@@ -13,18 +13,21 @@ enum { SMALLEST_PART_BYTES = 256 };
 const char *record_early_name(const struct job *job, char buffer[HASH_TEXT_SIZE])
 {
     if (job->name || !job->code.size)
-        return job->name;
+        return job->name ? job->name : job->symbol;
     hex_hash(job->code.data, job->code.size, buffer);
     return buffer;
 }
 
-static char *final_name(const struct job *job, const char *code_hash)
+static char *final_name(const struct job *job, const struct result *result)
 {
+    const char *const code_hash = result->code_hash;
+    const char *const only_function =
+        json_string_value(json_object_get(json_object_get(result->details, "summary"), "symbol"));
     char hash[HASH_TEXT_SIZE];
     const char *const early = record_early_name(job, hash);
 
     if (early || code_hash[0])
-        return strdup(early ? early : code_hash);
+        return strdup(early ? early : only_function ? only_function : code_hash);
     hex_hash(job->text ? job->text : "", job->text ? strlen(job->text) : 0, hash);
     return strdup(hash);
 }
@@ -173,7 +176,7 @@ bool record_build(const struct ending *ending, struct record *out)
     *out = (struct record){
         .state = STATE_CANCELLED,
         .mode = job->mode,
-        .name = final_name(job, ending->result->code_hash),
+        .name = final_name(job, ending->result),
         .labels = job->labels ? json_dumps(job->labels, TEXT_EXACT) : strdup("{}"),
     };
     memcpy(out->code_hash, ending->result->code_hash, sizeof out->code_hash);

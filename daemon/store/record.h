@@ -45,6 +45,6 @@ bool record_build(const struct ending *ending, struct record *out);
 
 void record_free(struct record *record);
 
-/* The job's own name, else the hash of its machine code, which goes into buffer. NULL if only
- * assembling can tell. */
+/* The job's own name or its symbol, else the hash of its machine code, which goes into buffer. NULL
+ * if only assembling can tell. */
 const char *record_early_name(const struct job *job, char buffer[HASH_TEXT_SIZE]);

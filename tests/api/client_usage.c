@@ -39,15 +39,17 @@ START_TEST(every_job_field_has_an_option)
     const char *const help = client_expect(&absent, 0, NULL, ARGS("run", "--help"))->out;
 
     for (size_t i = 0; i < job_field_count; i++) {
-        const bool plural =
-            job_fields[i].kind == FIELD_OBJECT || job_fields[i].kind == FIELD_STRINGS;
+        const bool plural = job_fields[i].kind == FIELD_OBJECT ||
+                            job_fields[i].kind == FIELD_STRINGS ||
+                            !strcmp(job_fields[i].name, "args");
         char option[64];
 
         snprintf(option, sizeof option, "  --%.*s ", (int)strlen(job_fields[i].name) - plural,
                  job_fields[i].name);
         for (char *c = option; (c = strchr(c, '_'));)
             *c = '-';
-        ck_assert_contains(help, option);
+        if (strcmp(job_fields[i].name, "object") != 0) /* the operand */
+            ck_assert_contains(help, option);
     }
 }
 
@@ -70,7 +72,7 @@ static const struct {
     {{"run", "my snippet.S"}, NULL, "No such file"},
     {{"run", "dir/snippet"}, NULL, "No such file"},
     {{"run", "/"}, NULL, "directory"},
-    {{"run", "/proc/self/exe"}, NULL, "binary"},
+    {{"run", "/proc/self/cmdline"}, NULL, "binary"},
     {{"run", "-"}, "nop # caf\xe9", "not UTF-8"},
     {{"run", "-"}, "{\"asm\": \"nop\",\n}", "line 2"},
     {{"run", "-"}, "{\"asm\": \"nop\"}\n{\"asm\": \"nop\"}", "snipbench batch"},

@@ -6,6 +6,7 @@
 
 #include "daemon/http/routes.h"
 #include "tests/support/api.h"
+#include "tests/support/objects.h"
 #include "tests/support/suite.h"
 
 #define API_PATH "proto/openapi.json"
@@ -63,8 +64,8 @@ START_TEST(the_routes_are_the_documented_ones)
         ck_assert_msg(operation, "%s %s is not documented", route->method, route->path);
         compare_parameters(route, operation);
         ck_assert_int_eq(route->public, json_at(operation, "security") != NULL);
-        ck_assert(!route->upload_type ||
-                  json_object_get(json_at(operation, "requestBody.content"), route->upload_type));
+        for (const char *const *type = route->upload_types; *type; type++)
+            ck_assert(json_object_get(json_at(operation, "requestBody.content"), *type));
     }
     json_object_foreach (json_at(api, "paths"), path, methods)
         documented += json_object_size(methods);
@@ -137,6 +138,20 @@ static int validate(const char *redirection)
     return WEXITSTATUS(status);
 }
 
+static void record_object_replies(void)
+{
+    const struct object object = objects_compile(&server, "gcc -O2", "linking.c");
+    json_t *const job = objects_job(&object, "library_calls", "buffer:1024:fill=010200 int:1024");
+    char *const text = json_dumps(job, 0);
+
+    record(200, "POST", "/v1/jobs?wait=50", NULL, text);
+    record(200, "POST", "/v1/inspect", NULL, text);
+    record(200, "POST", "/v1/inspect", NULL, "{\"hex\": \"eb7f\"}");
+    record(422, "POST", "/v1/inspect", NULL, "{\"object\": \"AAAA\"}");
+    free(text);
+    json_decref(job);
+}
+
 START_TEST(real_replies_fit_the_document)
 {
     record(200, "POST", "/v1/jobs?wait=50", NULL,
@@ -147,6 +162,7 @@ START_TEST(real_replies_fit_the_document)
            "{\"asm\": \"jz 1f; addps xmm0, xmm1; 1: nop\", \"mode\": \"count\"}");
     record(422, "POST", "/v1/jobs?wait=50", NULL, "{\"asm\": \"mov rax, rbz\"}");
     record(422, "POST", "/v1/jobs?wait=50", NULL, "{\"asm\": \"mov rax, [0]\"}");
+    record_object_replies();
     record(400, "POST", "/v1/jobs", NULL, "{\"unroll\": 0}");
     record(200, "POST", "/v1/batches?wait=50", NULL, "{\"jobs\": [{\"hex\": \"90\"}]}");
     record(422, "POST", "/v1/batches?wait=50&gate=1", NULL, "{\"jobs\": [{\"hex\": \"cc\"}]}");

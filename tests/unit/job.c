@@ -49,7 +49,8 @@ START_TEST(every_field_reaches_its_member)
     const struct job_controls *const controls = &job.controls;
     const struct memory_region *const regions = job.memory.regions;
 
-    ck_assert_uint_eq(json_object_size(job.json), job_field_count - 2); /* one kind of code */
+    ck_assert_uint_eq(json_object_size(job.json),
+                      job_field_count - 6); /* one kind of code, and no function */
     ck_assert(job.source == SOURCE_HEX && job.syntax == SYNTAX_ATT && job.mode == MODE_UOPS);
     ck_assert(!strcmp(job.name, "n") && !strcmp(job.init, "cld") && job.labels && job.cpu == 0);
     ck_assert(job.counter_count == 2 && !strcmp(job.counters[1], "y"));
@@ -74,7 +75,7 @@ static const struct {
     {"[]", "", "JSON object"},
     {"{}", "/asm", "no code"},
     {"{'asm': 5}", "/asm", "a string"},
-    {NOP("'hex': '90'"), "/hex", "either"},
+    {NOP("'hex': '90'"), "/hex", "only one"},
     {NOP("'regsiters': {}"), "/regsiters", "\"registers\""},
     {NOP("'timeout': 5"), "/timeout", "\"timeout_ms\""},
     {"{'ASM': 'nop'}", "/ASM", "\"asm\""},

@@ -31,7 +31,8 @@ static struct error err;
 
 static struct tool *create(const char *const *argv, uint32_t wall_ms, uint32_t ahead)
 {
-    struct tool *const tool = tool_create(&(struct tool_spec){argv, limits, wall_ms, ahead}, &err);
+    struct tool *const tool =
+        tool_create(&(struct tool_spec){argv, .limits = limits, wall_ms, ahead}, &err);
 
     ck_assert_msg(tool, "%s", err.message);
     return tool;
@@ -174,7 +175,7 @@ START_TEST(without_confinement_nothing_runs)
 {
     static const int steps[] = {SCMP_SYS(landlock_create_ruleset), SCMP_SYS(landlock_restrict_self),
                                 SCMP_SYS(seccomp)};
-    const struct tool_spec spec = {ARGS(CAT), limits, 30000, 1};
+    const struct tool_spec spec = {ARGS(CAT), .limits = limits, 30000, 1};
     scmp_filter_ctx kernel = seccomp_init(SCMP_ACT_ALLOW);
     struct tool_result result;
 
