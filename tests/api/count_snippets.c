@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "daemon/measure/isa.h"
+#include "daemon/measure/plan.h"
 #include "proto/hex.h"
 #include "proto/macros.h"
 #include "tests/support/api.h"
@@ -371,6 +372,15 @@ START_TEST(what_cannot_be_exact_says_why)
     measuring_failed("unsupported", "more than 64 places",
                      "{'asm': '.rept 70; lea rax, [rip + 3]; jmp rax; mov eax, 0x90909090; .endr', "
                      "'mode': 'count'}");
+    /* The plan of a counted run differs from that of a plain one. */
+    measuring_failed("unsupported", "other registers or buffers",
+                     "{'asm': 'movabs rax, [%llu]', 'mode': 'count'}",
+                     SANDBOX_SHARED_ADDRESS + offsetof(struct plan, stand_in.entry));
+    job = measuring_failed(
+        "unsupported", "in one run and not in another",
+        "{'asm': 'movabs rax, [%llu]; xchg rax, rcx; jrcxz 1f; ud2; 1:', 'mode': 'count'}",
+        SANDBOX_SHARED_ADDRESS + offsetof(struct plan, stand_in.entry));
+    ck_assert_str_eq(json_text_at(job, "error.instruction"), "ud2");
     measuring_failed("limit_exceeded", "200001 instructions were executed",
                      "{'asm': '.fill 200001, 1, 0x90', 'mode': 'count'}");
     job = measuring_done("{'asm': 'rdtsc', 'mode': 'count'}");

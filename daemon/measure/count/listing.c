@@ -189,9 +189,9 @@ bool listing_build(const struct count_program *program, const uint32_t *roots, u
             traverse(&survey, program->symbols[i].offset);
         sweep(&survey);
         out->instructions = calloc(survey.start_count + 1, sizeof *out->instructions);
+        if (out->instructions)
+            list_instructions(&survey, out);
     }
-    if (out->instructions)
-        list_instructions(&survey, out);
     free(survey.marks);
     free(survey.pending);
     return out->instructions != NULL;
