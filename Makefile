@@ -7,7 +7,7 @@ PACKAGES := build-essential binutils pkg-config curl sqlite3 check clang-format 
 	libseccomp-dev libcurl4-openssl-dev libsodium-dev libinih-dev libhwloc-dev libelf-dev \
 	libiberty-dev clang-14 \
 	libsystemd-dev systemd help2man debhelper \
-	python3-jsonschema
+	libyaml-dev llvm-19 libbenchmark-tools python3-scipy python3-jsonschema
 
 # The yardsticks of `make bench`.
 BENCH_PACKAGES := libbenchmark-dev llvm-19
@@ -20,7 +20,7 @@ STRICT := $(WARNINGS) -Wconversion -Wmissing-prototypes -Wformat=2 -Wvla
 HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2
 
 PROTO_LIBS := -ljansson -lsodium -lm
-DAEMON_LIBS := -lsystemd -lelf -lmicrohttpd -lsqlite3 -lZydis -lpfm -lseccomp -lhwloc -linih $(PROTO_LIBS) -pthread
+DAEMON_LIBS := -lyaml -lsystemd -lelf -lmicrohttpd -lsqlite3 -lZydis -lpfm -lseccomp -lhwloc -linih $(PROTO_LIBS) -pthread
 CLIENT_LIBS := -lcurl $(PROTO_LIBS)
 TEST_LIBS = $(shell pkg-config --libs check) -lcurl $(DAEMON_LIBS)
 

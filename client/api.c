@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client/interrupt.h"
 #include "client/member.h"
@@ -157,6 +158,11 @@ static long http_status(const struct api *api)
     return status;
 }
 
+static bool streams(const struct api_request *request)
+{
+    return request->read_line || request->to_output;
+}
+
 static void hand_over_lines(struct api *api)
 {
     const char *line = api->received;
@@ -164,7 +170,10 @@ static void hand_over_lines(struct api *api)
 
     for (const char *line_end; (line_end = memchr(line, '\n', (size_t)(end - line)));
          line = line_end + 1)
-        if (line_end > line)
+        if (api->request->to_output)
+            terminal_line("%.*s",
+                          (int)(line_end - line - (line_end > line && line_end[-1] == '\r')), line);
+        else if (line_end > line)
             api->request->read_line(api->request->context, line, (size_t)(line_end - line));
     api->size = (size_t)(end - line);
     memmove(api->received, line, api->size);
@@ -176,6 +185,9 @@ static size_t receive(const char *data, size_t unit, size_t count, void *context
     struct api *const api = context;
     const size_t size = unit * count;
 
+    /* A file gets the very bytes; a terminal gets them with control characters escaped. */
+    if (api->request->to_output && http_status(api) == 200 && !isatty(STDOUT_FILENO))
+        return fwrite(data, 1, size, stdout);
     if (api->size + size >= api->capacity) {
         api->capacity = 2 * (api->size + size) + 1;
         char *const grown = realloc(api->received, api->capacity);
@@ -185,7 +197,7 @@ static size_t receive(const char *data, size_t unit, size_t count, void *context
     }
     memcpy(api->received + api->size, data, size);
     api->size += size;
-    if (api->request->read_line && http_status(api) == 200 && memchr(data, '\n', size))
+    if (streams(api->request) && http_status(api) == 200 && memchr(data, '\n', size))
         hand_over_lines(api);
     return size;
 }
@@ -216,9 +228,9 @@ static CURLcode transfer(struct api *api, const struct api_request *request)
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, api);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
-    if (body)
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body);
-    if (!request->read_line) { /* a stream is silent for as long as a job runs */
+    if (body || request->text)
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body ? body : request->text);
+    if (!streams(request)) { /* a stream is silent for as long as a job runs */
         curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
         curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME,
                          (long)ANSWER_SECONDS + request->wait_seconds);
@@ -238,6 +250,8 @@ static enum status explain_failure(const struct api *api, CURLcode code)
 {
     if (code == CURLE_ABORTED_BY_CALLBACK)
         return STATUS_INTERRUPTED;
+    if (code == CURLE_WRITE_ERROR && ferror(stdout)) /* main says so */
+        return STATUS_REFUSED;
     if (code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST) {
         long error = 0;
         curl_easy_getinfo(api->curl, CURLINFO_OS_ERRNO, &error);
@@ -261,7 +275,8 @@ static enum status explain_refusal(const struct api *api, long status)
                              api->name, status);
     if (api->echo)
         api_print_reply(api);
-    return terminal_fail(status >= 500 ? STATUS_UNAVAILABLE : STATUS_REFUSED, "%s%s", detail,
+    return terminal_fail(status >= 500 && status != 501 ? STATUS_UNAVAILABLE : STATUS_REFUSED,
+                         "%s%s", detail,
                          status == 401 ? " (this client sends SNIPBENCH_TOKEN)" : "");
 }
 
@@ -277,11 +292,11 @@ enum status api_send(struct api *api, const struct api_request *request)
         return explain_failure(api, code);
 
     const long status = http_status(api);
-    if ((status == 404 && request->may_be_missing) || (status == 200 && request->read_line))
+    if ((status == 404 && request->may_be_missing) || (status == 200 && streams(request)))
         return STATUS_OK;
     api->reply = api->size ? json_loadb(api->received, api->size, 0, NULL) : NULL;
     if (json_is_object(api->reply) &&
-        (status / 100 == 2 || (status == 422 && json_object_get(api->reply, "state"))))
+        (status / 100 == 2 || (status == 422 && !json_object_get(api->reply, "detail"))))
         return STATUS_OK;
     return explain_refusal(api, status);
 }
@@ -289,6 +304,15 @@ enum status api_send(struct api *api, const struct api_request *request)
 json_t *api_reply(const struct api *api)
 {
     return api->reply;
+}
+
+const char *api_header(const struct api *api, const char *name)
+{
+    struct curl_header *header = NULL;
+
+    return curl_easy_header(api->curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK
+               ? header->value
+               : NULL;
 }
 
 void api_print_reply(const struct api *api)

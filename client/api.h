@@ -28,9 +28,11 @@ struct api_request {
     json_t *query;         /* an object of strings, or NULL */
     unsigned wait_seconds; /* how long the daemon may hold the reply back */
     const json_t *body;
+    const char *text;           /* a body that is not JSON */
     bool may_be_missing;        /* 404 is a success, with no JSON */
     api_line_reader *read_line; /* if set, gets the reply as it arrives */
     void *context;
+    bool to_output; /* a reply that is no refusal goes to standard output, as it arrives */
 };
 
 /* A failed job is a success here: its reply is the job. */
@@ -38,6 +40,9 @@ enum status api_send(struct api *api, const struct api_request *request);
 
 /* The last reply, until the next request; NULL if it was no JSON object. */
 json_t *api_reply(const struct api *api);
+
+/* A header of the last reply; NULL if absent. */
+const char *api_header(const struct api *api, const char *name);
 
 /* Prints the last reply as the daemon wrote it. */
 void api_print_reply(const struct api *api);

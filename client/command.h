@@ -16,4 +16,4 @@ struct command {
 
 extern const struct command run_command, inspect_command, batch_command, get_command,
     cancel_command, results_command, host_command, doctor_command, events_command;
-extern const struct command compare_command, history_command, replay_command;
+extern const struct command compare_command, history_command, replay_command, import_command;

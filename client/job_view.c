@@ -280,8 +280,9 @@ void job_view_row(const json_t *job, bool first)
 
     begin_listing(job, beginning);
     if (member_is(job, "state", "done")) {
-        state = is_stable(result) ? "stable" : "UNSTABLE";
-        why = member_text(result, "unstable");
+        const bool imported = member_is(result, "clock", "imported");
+        state = imported ? "imported" : is_stable(result) ? "stable" : "UNSTABLE";
+        why = imported ? "" : member_text(result, "unstable");
     } else if (member_is(job, "state", "failed")) {
         state = member_text(error, "code");
     }

@@ -21,8 +21,29 @@ static const struct option_spec options[] = {
     {"limit", "N", "show at most this many (20)", NULL, false},
     {"all", NULL, "show every match", NULL, false},
     {"cursor", "CURSOR", "go on where an earlier listing ended", "cursor", false},
+    {"format", "FORMAT", "export every match in this format", "format", false},
+    {"key", "KEY", "export only this measurement, such as latency", "key", false},
+    {"unstable", NULL, "export the values of unstable results too", "unstable", false},
+    {"columns", "KEY,...", "csv: give each of these labels a column", "columns", false},
+    {"llvm", "VERSION", "exegesis: use the opcode names of this version (19)", "llvm", false},
     {0},
 };
+
+static enum status export_results(const struct arguments *arguments, struct api *api, json_t *query)
+{
+    const char *const limit = options_value(arguments, "limit");
+
+    json_object_set_new(query, "limit", json_string(limit ? limit : "all"));
+    const enum status status = api_send(
+        api, &(struct api_request){.path = "/v1/results", .query = query, .to_output = true});
+    if (status == STATUS_OK && api_header(api, "Left-Out"))
+        terminal_note("left out, since this format has only numbers: %s",
+                      api_header(api, "Left-Out"));
+    if (status == STATUS_OK && api_header(api, "Next-Cursor"))
+        terminal_note("there are more: drop --limit, or add --cursor %s",
+                      api_header(api, "Next-Cursor"));
+    return status;
+}
 
 static enum status list_pages(const struct arguments *arguments, struct api *api, json_t *query,
                               size_t limit)
@@ -71,7 +92,9 @@ static enum status results(const struct arguments *arguments, struct api *api)
     if (status == STATUS_OK)
         status = options_to_query(arguments, query);
     if (status == STATUS_OK)
-        status = list_pages(arguments, api, query, all ? SIZE_MAX : limit);
+        status = options_value(arguments, "format")
+                     ? export_results(arguments, api, query)
+                     : list_pages(arguments, api, query, all ? SIZE_MAX : limit);
     json_decref(query);
     return status;
 }
@@ -79,7 +102,9 @@ static enum status results(const struct arguments *arguments, struct api *api)
 const struct command results_command = {
     .name = "results",
     .summary = "list jobs that have ended, newest first",
-    .details = "With --json, each page of up to 1000 jobs is one line.",
+    .details =
+        "With --json, each page of up to 1000 jobs is one line. The formats are json, ndjson,\n"
+        "csv, exegesis, gbench, bmf, bmf1 and github-action.",
     .tables = OPTION_TABLES(options),
     .run = results,
 };

@@ -147,3 +147,21 @@ bool bytes_copy(struct bytes *out, const void *data, size_t size)
     out->size = size;
     return true;
 }
+
+json_t *hex_shorten(json_t *text, size_t most)
+{
+    enum { SHORT_HASH = 8 };
+    const char *const whole = json_string_value(text);
+    size_t kept = most - SHORT_HASH - 1;
+    char hash[HASH_TEXT_SIZE];
+
+    if (json_string_length(text) <= most)
+        return text;
+    while ((whole[kept] & 0xc0) == 0x80) /* inside a character */
+        kept--;
+    hex_hash(whole, json_string_length(text), hash);
+
+    json_t *const cut = json_sprintf("%.*s~%.*s", (int)kept, whole, SHORT_HASH, hash);
+    json_decref(text);
+    return cut;
+}

@@ -37,3 +37,7 @@ bool bytes_copy(struct bytes *out, const void *data, size_t size);
 
 /* The 128-bit BLAKE2b digest that names code and stored data. */
 void hex_hash(const void *data, size_t size, char text[HASH_TEXT_SIZE]);
+
+/* Takes over a JSON string, which may be NULL. One of more than most bytes is cut, and ends in a
+ * hash of the whole. */
+json_t *hex_shorten(json_t *text, size_t most);

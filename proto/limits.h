@@ -39,6 +39,11 @@ enum {
     LIMIT_BATCH_DEFAULTS_BYTES = 1 << 30, /* the size of the defaults times the number of jobs */
     LIMIT_QUEUED_JOBS = 500000,           /* unless --max-queued says otherwise */
     LIMIT_QUEUED_JOBS_PER_TOKEN = 300000, /* unless --max-queued-per-token does */
+    LIMIT_IMPORT_BODY_BYTES = 96 << 20,
+    LIMIT_IMPORT_DOCUMENT_BYTES = 4 << 20,
+    LIMIT_IMPORT_DOCUMENT_VALUES = 100000,
+    LIMIT_IMPORT_CPUS = 64,
+    LIMIT_IMPORT_REJECTIONS = 1000, /* that a reply lists */
     LIMIT_PAGE_ITEMS = 1000,
     LIMIT_LABEL_FILTERS = 16,
     LIMIT_SERIES_JOBS = 10000,

@@ -43,7 +43,10 @@ void result_free(struct result *result)
 
 const char *result_clock_name(enum result_clock clock)
 {
-    return clock == CLOCK_KIND_PMU ? "pmu" : "tsc";
+    static const char *const names[] = {
+        [CLOCK_KIND_TSC] = "tsc", [CLOCK_KIND_PMU] = "pmu", [CLOCK_KIND_IMPORTED] = "imported"};
+
+    return names[clock];
 }
 
 const char *result_validation_name(enum validation_counter counter)

@@ -8,7 +8,7 @@
 
 #include "proto/hex.h"
 
-enum result_clock { CLOCK_KIND_TSC, CLOCK_KIND_PMU };
+enum result_clock { CLOCK_KIND_TSC, CLOCK_KIND_PMU, CLOCK_KIND_IMPORTED };
 
 enum validation_counter {
     VALIDATION_INSTRUCTIONS,

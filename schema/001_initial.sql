@@ -190,6 +190,12 @@ CREATE TABLE comparison_items (
     PRIMARY KEY (comparison, benchmark, position)
 ) STRICT, WITHOUT ROWID;
 
+-- What has been imported, so that importing it again adds nothing.
+CREATE TABLE imports (
+    job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
+    hash TEXT NOT NULL UNIQUE
+) STRICT;
+
 -- Deleting a job takes its rows with it, and whatever it was the last to use.
 CREATE INDEX parts_by_content ON parts (content);
 CREATE INDEX batches_by_defaults ON batches (defaults) WHERE defaults IS NOT NULL;
@@ -199,6 +205,7 @@ CREATE TRIGGER jobs_remove AFTER DELETE ON jobs BEGIN
     DELETE FROM measurements WHERE job = old.ended;
     DELETE FROM samples WHERE job = old.ended;
     DELETE FROM validation WHERE job = old.ended;
+    DELETE FROM imports WHERE job = old.ended;
     DELETE FROM batches
     WHERE id = old.batch AND NOT EXISTS (SELECT 1 FROM jobs WHERE batch = old.batch);
 END;

@@ -91,11 +91,22 @@ bool batches_cancel(struct request *request, struct error *err)
 
 bool batches_stream(struct request *request, struct error *err)
 {
+    const struct patience patience = request_patience(request->connection, LIMIT_WAIT_SECONDS);
+    struct listing listing = {.format = LISTING_NDJSON,
+                              .all_pages = true,
+                              .filter = {.batch = request->id, .until_us = INT64_MAX}};
     struct job_ref ref;
     struct batch_progress jobs;
 
-    return read_id(request, &ref, err) &&
-           store_read_batch(request->store, ref.submission, &jobs, err) &&
-           request_begin_waiting(request, err) &&
-           listing_follow_batch(request, &ref, jobs.total, err);
+    if (!listing_read_format(request, &listing, err) || !read_id(request, &ref, err) ||
+        !store_read_batch(request->store, ref.submission, &jobs, err) ||
+        !request_begin_waiting(request, err))
+        return false;
+    if (listing.format == LISTING_NDJSON)
+        return listing_follow_batch(request, &ref, jobs.total, err);
+    if (!pool_wait(request->pool, &ref, &patience))
+        return error_set(err, ERROR_BUSY, "the batch has not ended; ask again");
+    return store_find_results(request->store, &listing.filter, 0, LIMIT_PAGE_ITEMS, &listing.page,
+                              err) &&
+           listing_reply(request, &listing, err);
 }

@@ -90,6 +90,8 @@ static unsigned status_of(enum error_code code)
         return MHD_HTTP_CONFLICT;
     case ERROR_QUOTA:
         return MHD_HTTP_TOO_MANY_REQUESTS;
+    case ERROR_UNSUPPORTED:
+        return MHD_HTTP_NOT_IMPLEMENTED;
     case ERROR_BUSY:
     case ERROR_STORAGE:
         return MHD_HTTP_SERVICE_UNAVAILABLE;

@@ -55,21 +55,20 @@ bool results_read_filter(const struct request *request, struct result_filter *fi
 
 bool results_list(struct request *request, struct error *err)
 {
-    static const char *const formats[] = {
-        [LISTING_JSON] = "json", [LISTING_NDJSON] = "ndjson", NULL};
+    const char *const given_limit = request_parameter(request, "limit");
     struct listing listing = {.format = LISTING_JSON};
-    const char *format = NULL;
     size_t limit = 0;
     int64_t cursor = 0;
 
     if (!results_read_filter(request, &listing.filter, err) ||
-        !listing_read_paging(request, &limit, &cursor, err) ||
-        !request_choice(request, "format", formats, &format, err))
+        !listing_read_format(request, &listing, err))
         return false;
-    if (format == formats[LISTING_NDJSON]) {
-        listing.format = LISTING_NDJSON;
-        listing.all_pages = !request_parameter(request, "limit");
-    }
+    listing.all_pages =
+        given_limit ? !strcasecmp(given_limit, "all") : listing.format != LISTING_JSON;
+    if (listing.all_pages)
+        json_object_del(request->query, "limit");
+    if (!listing_read_paging(request, &limit, &cursor, err))
+        return false;
     return store_find_results(request->store, &listing.filter, cursor, limit, &listing.page, err) &&
            listing_reply(request, &listing, err);
 }

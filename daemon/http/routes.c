@@ -5,6 +5,7 @@
 #include "proto/macros.h"
 
 #define QUERY(...) .parameters = ((const char *const[]){__VA_ARGS__, NULL})
+#define FORMAT_PARAMETERS "format", "key", "unstable", "columns", "llvm"
 
 const struct route routes[] = {
     {"POST", "/v1/jobs", jobs_submit, QUERY("wait", "gate"), .body_limit = LIMIT_JOB_BODY_BYTES,
@@ -18,13 +19,13 @@ const struct route routes[] = {
      .body_limit = LIMIT_BATCH_BODY_BYTES, .upload_types = {"application/x-ndjson"}},
     {"GET", "/v1/batches/{id}", batches_show, QUERY("wait", "gate")},
     {"DELETE", "/v1/batches/{id}", .handle = batches_cancel},
-    {"GET", "/v1/batches/{id}/results", .handle = batches_stream},
+    {"GET", "/v1/batches/{id}/results", batches_stream, QUERY(FORMAT_PARAMETERS)},
     {"POST", "/v1/sweeps", sweeps_submit, QUERY("wait", "gate"),
      .body_limit = LIMIT_JOB_BODY_BYTES},
     {"GET", "/v1/sweeps/{id}", sweeps_show, QUERY("wait", "gate")},
     {"GET", "/v1/results", results_list,
      QUERY("name", "batch", "mode", "host", "state", "stable", "submitter", "label.", "since",
-           "until", "limit", "cursor", "format")},
+           "until", "limit", "cursor", FORMAT_PARAMETERS)},
     {"DELETE", "/v1/results", results_delete,
      QUERY("name", "batch", "mode", "host", "state", "stable", "submitter", "label.", "since",
            "until", "all", "dry_run")},
@@ -41,6 +42,8 @@ const struct route routes[] = {
      .body_limit = LIMIT_JOB_BODY_BYTES},
     {"GET", "/v1/comparisons/{id}", comparisons_show, QUERY("wait", "gate", "format")},
     {"DELETE", "/v1/comparisons/{id}", .handle = comparisons_cancel},
+    {"POST", "/v1/imports", imports_submit, QUERY("label.", "host", "gate"),
+     .body_limit = LIMIT_IMPORT_BODY_BYTES},
     {"GET", "/v1/host", .handle = service_host},
     {"POST", "/v1/host/checks", .handle = service_check_host},
     {"GET", "/v1/events", .handle = service_events},

@@ -32,6 +32,7 @@ route_handler service_host, service_check_host, service_events, service_health, 
     service_backup;
 route_handler jobs_replay, series_show;
 route_handler comparisons_of_stored, comparisons_submit, comparisons_show, comparisons_cancel;
+route_handler imports_submit;
 
 /* Finds the route and sets the request's id. Else returns NULL, with the methods that the path
  * does have in allowed. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <linux/landlock.h>
 #include <seccomp.h>
 #include <stdlib.h>
@@ -100,6 +101,9 @@ static bool allow_calls(scmp_filter_ctx filter)
         ok = !seccomp_rule_add(filter, SCMP_ACT_ALLOW, always[i], 0);
     for (size_t i = 0; ok && i < COUNT_OF(limited); i++)
         ok = !seccomp_rule_add(filter, SCMP_ACT_ALLOW, limited[i].call, 1, limited[i].condition);
+    /* pthread_once aborts if this fails. With one thread, there is nobody to wake. */
+    ok = ok && !seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), SCMP_SYS(futex), 1,
+                                 SCMP_A1(SCMP_CMP_EQ, FUTEX_WAKE_PRIVATE));
     /* Closing its input only seems to work, so that it makes no room for another file. */
     return ok && !seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), SCMP_SYS(close), 1,
                                    SCMP_A0(SCMP_CMP_LT, SPAWN_DESCRIPTORS));

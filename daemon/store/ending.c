@@ -26,14 +26,13 @@ static int64_t next_key(struct database *db)
 }
 
 static void insert_job(struct database *db, int64_t key, const struct arrival *arrival,
-                       const struct ending_write *ending)
+                       const struct job_ref *ref, int64_t host, const struct record *record)
 {
-    const struct record *const record = &ending->record;
-    const bool in_batch = ending->ref.position >= 0;
+    const bool in_batch = ref->position >= 0;
     const bool done = record->state == STATE_DONE;
     char id[JOB_ID_SIZE];
 
-    id_format(&ending->ref, id);
+    id_format(ref, id);
     /* OR FAIL spares SQLite a statement journal; the whole transaction is rolled back anyway. */
     database_run(
         db,
@@ -41,23 +40,23 @@ static void insert_job(struct database *db, int64_t key, const struct arrival *a
         " stable, cpu, clock, code_hash, labels, error, request, details, start, submitter, inputs)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, nullif(?, ''), "
         "nullif(?, ''))",
-        SQL_VALUES(
-            sql_integer(key), sql_text(id), sql_text(in_batch ? ending->ref.submission : NULL),
-            sql_integer_if(in_batch, ending->ref.position), sql_integer(arrival->submitted_us),
-            sql_text(store_state_name(record->state)), sql_text(record->name),
-            sql_text(job_mode_name(record->mode)), sql_integer(ending->host),
-            sql_integer(record->stable), sql_integer_if(done, record->cpu),
-            sql_text(done ? result_clock_name(record->clock) : NULL), sql_text(record->code_hash),
-            sql_text(record->labels), sql_text(record->error), sql_text(record->request),
-            sql_text(record->details), sql_text(record->start), sql_text(arrival->submitter),
-            sql_text(record->inputs)));
+        SQL_VALUES(sql_integer(key), sql_text(id), sql_text(in_batch ? ref->submission : NULL),
+                   sql_integer_if(in_batch, ref->position), sql_integer(arrival->submitted_us),
+                   sql_text(store_state_name(record->state)), sql_text(record->name),
+                   sql_text(job_mode_name(record->mode)), sql_integer(host),
+                   sql_integer(record->stable),
+                   sql_integer_if(done && record->cpu >= 0, record->cpu),
+                   sql_text(done ? result_clock_name(record->clock) : NULL),
+                   sql_text(record->code_hash), sql_text(record->labels), sql_text(record->error),
+                   sql_text(record->request), sql_text(record->details), sql_text(record->start),
+                   sql_text(arrival->submitter), sql_text(record->inputs)));
     if (in_batch)
         database_run(db,
                      "UPDATE OR FAIL batches SET done = done + ?, failed = failed + ?,"
                      " cancelled = cancelled + ? WHERE id = ?",
                      SQL_VALUES(sql_integer(done), sql_integer(record->state == STATE_FAILED),
                                 sql_integer(record->state == STATE_CANCELLED),
-                                sql_text(ending->ref.submission)));
+                                sql_text(ref->submission)));
 }
 
 static void insert_parts(struct database *db, int64_t key, const struct record *record)
@@ -101,6 +100,19 @@ static void insert_validation(struct database *db, int64_t key, const struct rec
                  values);
 }
 
+int64_t store_insert_record(struct database *db, const struct job_ref *ref, int64_t host,
+                            const struct arrival *arrival, const struct record *record)
+{
+    const int64_t key = next_key(db);
+
+    insert_job(db, key, arrival, ref, host, record);
+    insert_parts(db, key, record);
+    insert_measurements(db, key, record);
+    if (record->state == STATE_DONE)
+        insert_validation(db, key, record);
+    return key;
+}
+
 static void apply_ending(struct database *db, void *context)
 {
     const struct ending_write *const ending = context;
@@ -118,13 +130,8 @@ static void apply_ending(struct database *db, void *context)
     snprintf(arrival.submitter, sizeof arrival.submitter, "%s", sql_column_text(queued, 1));
     sqlite3_reset(queued);
 
-    const int64_t key = next_key(db);
     database_run(db, "DELETE FROM queue WHERE submission = ? AND position = ?", ref);
-    insert_job(db, key, &arrival, ending);
-    insert_parts(db, key, &ending->record);
-    insert_measurements(db, key, &ending->record);
-    if (ending->record.state == STATE_DONE)
-        insert_validation(db, key, &ending->record);
+    store_insert_record(db, &ending->ref, ending->host, &arrival, &ending->record);
 }
 
 static void release_ending(void *context, bool stored)

@@ -1,7 +1,7 @@
 /* Shared by the files of the store. */
 #pragma once
 
-#include "daemon/store/store.h"
+#include "daemon/store/record.h"
 #include "daemon/store/writer.h"
 
 /* Absolute. */
@@ -17,6 +17,10 @@ bool store_return_reader(struct store *store, struct database *db, struct error 
 
 /* The id in table contents of this JSON text, which is added if it is new. */
 int64_t store_intern(struct database *db, const char *hash, const char *json, size_t size);
+
+/* Adds an ended job, and counts it in its batch. Returns its key. */
+int64_t store_insert_record(struct database *db, const struct job_ref *ref, int64_t host,
+                            const struct arrival *arrival, const struct record *record);
 
 /* Removes batches whose last job never reached the queue. */
 void store_drop_partial_batches(struct database *db);

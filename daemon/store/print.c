@@ -251,7 +251,9 @@ bool store_print_job(struct store *store, const struct job_ref *ref, enum job_st
 {
     struct printer printer = {
         .out = out,
-        .largest_member = detail == DETAIL_LISTED ? LIMIT_LISTED_MEMBER_BYTES : INT64_MAX,
+        .largest_member = detail == DETAIL_LISTED  ? LIMIT_LISTED_MEMBER_BYTES
+                          : detail == DETAIL_BRIEF ? 0
+                                                   : INT64_MAX,
     };
 
     /* The queue first: a job that leaves it meanwhile is then found among the ended ones. */

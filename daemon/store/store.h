@@ -113,7 +113,11 @@ bool store_end_job(struct store *store, const struct ending *ending, struct erro
 
 /* ---- Reading */
 
-enum job_detail { DETAIL_WHOLE, DETAIL_LISTED /* large members are named under "omitted" */ };
+enum job_detail {
+    DETAIL_WHOLE,
+    DETAIL_LISTED, /* large members are named under "omitted" */
+    DETAIL_BRIEF,  /* all but the smallest are */
+};
 
 /* Prints a job as one line of JSON, without the newline. pending is the state to show if it is
  * still in the queue, or STATE_DONE if it is known not to be; shown gets the state printed. */

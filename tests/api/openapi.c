@@ -8,6 +8,7 @@
 #include "tests/support/api.h"
 #include "tests/support/objects.h"
 #include "tests/support/suite.h"
+#include "tests/support/yaml_results.h"
 
 #define API_PATH "proto/openapi.json"
 
@@ -188,6 +189,11 @@ START_TEST(real_replies_fit_the_document)
     record(200, "DELETE", "/v1/results/%s", job.text, NULL);
     record(200, "DELETE", "/v1/results?dry_run=true", NULL, NULL);
     record(409, "DELETE", "/v1/results", NULL, NULL);
+    record(200, "POST", "/v1/imports", NULL, YAML_RESULT("NEG64r RAX RAX", "1"));
+    record(422, "POST", "/v1/imports", NULL, "[");
+    for (const char *const *format = ARGS("json", "gbench", "bmf", "bmf1", "github-action");
+         *format; format++)
+        record(200, "GET", "/v1/results?format=%s", *format, NULL);
     record(200, "GET", "/v1/host", NULL, NULL);
     record(200, "POST", "/v1/host/checks", NULL, NULL);
     record(200, "GET", "/v1/events", NULL, NULL);
