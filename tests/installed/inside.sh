@@ -39,6 +39,8 @@ eventually() {
 
 property() { systemctl show --value -p "$1" snipbench; }
 
+fed_since() { [ "$(property WatchdogTimestampMonotonic)" -gt "$1" ]; }
+
 # job FIELDS [QUERY]; an emulated CPU is slow.
 job() { curl -s "$url/v1/jobs?${2:-wait=300}" -d "{\"timeout_ms\": 200000, $1}"; }
 
@@ -118,6 +120,22 @@ try_watchdog() {
     rm -r /run/systemd/system/snipbench.service.d
 }
 
+try_tls() {
+    local fed
+
+    openssl req -x509 -newkey ed25519 -nodes -subj /CN=localhost -out /etc/snipbench/cert.pem \
+        -keyout /etc/snipbench/key.pem 2>/dev/null
+    chgrp snipbench /etc/snipbench/*.pem
+    chmod 640 /etc/snipbench/*.pem
+    sed -i 's/^#tls-/tls-/' /etc/snipbench/snipbenchd.conf
+    systemctl restart snipbench
+    fed=$(property WatchdogTimestampMonotonic)
+    check 'HTTPS' curl -fsS --cacert /etc/snipbench/cert.pem https://localhost:7780/healthz
+    check 'the watchdog is fed under TLS' eventually fed_since "$fed"
+    sed -i 's/^tls-/#tls-/' /etc/snipbench/snipbenchd.conf
+    rm /etc/snipbench/*.pem
+}
+
 try_tokens() {
     local before
 
@@ -151,6 +169,8 @@ snipbench doctor
 try_counters
 try_restart
 try_watchdog
+check 'backup' curl -fsS -o /tmp/backup.db "$url/v1/backup"
+try_tls
 check 'upgrade' dpkg -i /trial/snipbench.deb
 try_tokens
 check 'purge' dpkg --purge snipbench
