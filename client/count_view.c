@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "client/member.h"
+#include "client/summary_view.h"
 #include "client/terminal.h"
-#include "client/tree_view.h"
 #include "client/work.h"
 
 enum { CELL_SIZE = 48 };
@@ -82,22 +82,16 @@ static void print_totals(const json_t *totals, json_int_t whole, const char *nam
 static void print_invocations(const json_t *counts)
 {
     const json_t *const invocations = json_object_get(counts, "invocations");
-    json_t *invocation;
+    const json_t *invocation;
     size_t i;
 
-    if (json_array_size(invocations) < 2)
-        return;
     json_array_foreach (invocations, i, invocation) {
-        json_t *const left =
-            json_pack("{sO* sO*}", "returned", json_object_get(invocation, "returned"), "digests",
-                      json_object_get(invocation, "digests"));
-        struct cell name;
-
-        snprintf(name.text, sizeof name.text, "argument set %zu", i);
-        putchar('\n');
-        print_totals(invocation, member_integer(counts, "total"), name.text);
-        tree_view_print(left, 41);
-        json_decref(left);
+        if (json_object_get(invocation, "returned"))
+            putchar('\n');
+        if (json_array_size(invocations) > 1)
+            terminal_line("arg_sets[%zu]: %lld instructions", i,
+                          member_integer(invocation, "total"));
+        summary_view_print_call(invocation);
     }
 }
 

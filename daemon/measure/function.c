@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/measure/once.h"
 #include "proto/macros.h"
 
 /* A buffer's changes are restored in about this many stretches at most. */
@@ -58,19 +57,25 @@ static bool find_outputs(struct study *study)
     return study->before != NULL;
 }
 
-/* Reads back the outputs, then the object's data. */
+/* The outputs, then the object's data. */
+static size_t list_ranges(const struct study *study, struct address_range out[LIMIT_ARGUMENTS + 1])
+{
+    const struct mapping *const data = &study->call.image->segments[SEGMENT_DATA];
+
+    for (size_t i = 0; i < study->output_count; i++)
+        out[i] = study->outputs[i].range;
+    out[study->output_count] = (struct address_range){data->address, data->size};
+    return study->output_count + 1;
+}
+
 static bool run_once(const struct study *study, const struct snippet *snippet,
                      struct once_outcome *out, struct error *err)
 {
-    const struct mapping *const data = &study->call.image->segments[SEGMENT_DATA];
     struct address_range ranges[LIMIT_ARGUMENTS + 1];
+    const struct once_request request = {snippet, ranges,
+                                         .range_count = list_ranges(study, ranges)};
 
-    for (size_t i = 0; i < study->output_count; i++)
-        ranges[i] = study->outputs[i].range;
-    ranges[study->output_count] = (struct address_range){data->address, data->size};
-    return once_run(study->station,
-                    &(struct once_request){snippet, ranges, .range_count = study->output_count + 1},
-                    study->control, out, err);
+    return once_run(study->station, &request, study->control, out, err);
 }
 
 static bool call_first(struct study *study, struct error *err)
@@ -222,7 +227,7 @@ static json_t *wide_number_json(const uint8_t *bytes, size_t size)
     return json_sprintf("0x%s", text);
 }
 
-static json_t *describe_calls(const struct study *study, bool back_to_back)
+static json_t *describe_outputs(const struct study *study)
 {
     const struct final_state *const state = &study->first.state;
     json_t *const buffers = json_array();
@@ -240,14 +245,19 @@ static json_t *describe_calls(const struct study *study, bool back_to_back)
             return NULL;
         }
     }
-    return json_pack(
-        "{s{so so so so*} so ss ss sb}", "returned", "rax",
-        hex_number_json(state->general.registers[RAX]), "rdx",
-        hex_number_json(state->general.registers[RDX]), "xmm0",
-        wide_number_json(state->xmm0, sizeof state->xmm0), "st0",
-        study->call.x87_results ? wide_number_json(state->st0, sizeof state->st0) : NULL, "buffers",
-        buffers, "input", study->has_random ? "random" : "fixed", "calls",
-        back_to_back ? "back_to_back" : "one_at_a_time", "changed_globals", study->changed_globals);
+    return json_pack("{s{so so so so*} so ss}", "returned", "rax",
+                     hex_number_json(state->general.registers[RAX]), "rdx",
+                     hex_number_json(state->general.registers[RDX]), "xmm0",
+                     wide_number_json(state->xmm0, sizeof state->xmm0), "st0",
+                     study->call.x87_results ? wide_number_json(state->st0, sizeof state->st0)
+                                             : NULL,
+                     "buffers", buffers, "input", study->has_random ? "random" : "fixed");
+}
+
+static json_t *describe_calls(const struct study *study, bool back_to_back)
+{
+    return json_pack("{ss sb}", "calls", back_to_back ? "back_to_back" : "one_at_a_time",
+                     "changed_globals", study->changed_globals);
 }
 
 static bool time_calls(const struct study *study, const struct counter_request *counters,
@@ -263,10 +273,33 @@ static bool time_calls(const struct study *study, const struct counter_request *
             error_prefix(err, "after a first call that ended well, ");
     }
     ok = ok &&
-         (!json_object_update_new(out->details, describe_calls(study, !snippet.refill_count)) ||
+         ((!json_object_update_new(out->details, describe_outputs(study)) &&
+           !json_object_update_new(out->details, describe_calls(study, !snippet.refill_count))) ||
           error_out_of_memory(err));
     snippet_free(&snippet);
     return ok;
+}
+
+bool function_call_once(struct station *station, const struct call *call,
+                        const struct job_controls *controls, const struct run_control *control,
+                        struct first_call *out, struct error *err)
+{
+    struct study study = {station, controls, control, .call = *call};
+    const bool ok = (find_outputs(&study) || error_out_of_memory(err)) && call_first(&study, err);
+
+    for (size_t i = 0; i < study.output_count; i++)
+        study.outputs[i].restored = false;
+    out->range_count = list_ranges(&study, out->ranges);
+    out->outcome = study.first;
+    out->outputs = ok ? describe_outputs(&study) : NULL;
+    free(study.before);
+    return ok && (out->outputs || error_out_of_memory(err));
+}
+
+void function_free_call(struct first_call *call)
+{
+    once_free(&call->outcome);
+    json_decref(call->outputs);
 }
 
 bool function_measure(struct station *station, const struct image *image, const struct job *job,

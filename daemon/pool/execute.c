@@ -48,9 +48,10 @@ static bool execute_function(const struct toolchain *tools, struct station *stat
         *err = image.problem;
         ok = false;
     }
-    if (ok && job->mode == MODE_COUNT)
-        ok = error_set(err, ERROR_UNSUPPORTED, "this version counts snippets, and times functions");
-    ok = ok && function_measure(station, &image, job, &counters, control, out, err) &&
+    ok = ok &&
+         (job->mode == MODE_COUNT
+              ? count_function(station, &image, job, control, out, err)
+              : function_measure(station, &image, job, &counters, control, out, err)) &&
          add_summary(out, summary_of_image(&image, &job->arg_sets[0]), err);
     json_decref(out->code);
     out->code = ok ? summary_list_entry(&image) : NULL;

@@ -273,3 +273,15 @@ long mixture(long size)
         total += quicksort(1000 + i % 50) + interpreter(4000) % 7 + pointers(500) + checksum(2000);
     return total;
 }
+
+/* One short loop, at which callgrind is fastest. */
+long streaming(long size)
+{
+    uint32_t hash = 0;
+
+    fill(CAPACITY);
+    for (long round = 0; round < size * 8; round++)
+        for (long i = 0; i < CAPACITY; i++)
+            hash = hash * 33 + values[i];
+    return hash;
+}

@@ -1,6 +1,5 @@
 #include "daemon/measure/count/count.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +7,7 @@
 #include "daemon/measure/count/census.h"
 #include "daemon/measure/count/execution.h"
 #include "daemon/measure/count/placing.h"
+#include "daemon/measure/function.h"
 
 /* No page is mapped on demand here, so a snippet's own addresses are all free. */
 #define SNIPPET_COPY_ADDRESS (SANDBOX_IMAGE_ADDRESS + (512 << 20))
@@ -17,9 +17,10 @@ struct counting {
     struct station *station;
     const struct run_control *control;
     struct count_program program;
-    const struct snippet *snippet;
+    const struct snippet *snippet; /* and the index of its starting values; or */
     uint32_t start;
-    size_t invocation_count;
+    const struct image *image; /* and the job with the arguments */
+    const struct job *job;
 
     uint32_t roots[LIMIT_HIDDEN_TARGETS]; /* where branches led that the listing had missed */
     uint32_t root_count;
@@ -30,35 +31,76 @@ struct counting {
     const struct listed *unrepeatable;
 };
 
-static bool execute(struct counting *counting, const struct once_request *plain,
-                    struct execution *out, struct error *err)
+/* outputs, which may be NULL, describes the invocation. */
+static bool count_copy(struct counting *counting, const struct once_request *plain,
+                       const struct once_outcome *plain_outcome, json_t *outputs, struct error *err)
 {
-    const struct execution_request request = {counting->station, counting->control, *plain,
-                                              &counting->listing, &counting->rewriting};
+    const struct execution_request request = {
+        counting->station, counting->control,  plain,
+        plain_outcome,     &counting->listing, &counting->rewriting};
+    struct execution execution;
+    const bool ok = execution_count(&request, &execution, err) &&
+                    census_add(&counting->census, execution.counters, outputs, err);
 
-    if (!execution_count(&request, out, err)) {
-        counting->must_repeat = out->missed && counting->root_count < LIMIT_HIDDEN_TARGETS;
-        if (counting->must_repeat)
-            counting->roots[counting->root_count++] = out->missed_offset;
-        return false;
-    }
-    if (!counting->unrepeatable)
-        counting->unrepeatable =
-            census_find_unrepeatable(&counting->listing, execution_counters(out));
-    return true;
+    counting->must_repeat = execution.missed && counting->root_count < LIMIT_HIDDEN_TARGETS;
+    if (counting->must_repeat)
+        counting->roots[counting->root_count++] = execution.missed_offset;
+    if (ok && !counting->unrepeatable)
+        counting->unrepeatable = census_find_unrepeatable(&counting->listing, execution.counters);
+    once_free(&execution.counted);
+    return ok;
 }
 
 static bool invoke_snippet(struct counting *counting, struct result *out, struct error *err)
 {
     const struct once_request plain = {counting->snippet, .first_start = counting->start};
-    struct execution execution;
-    const bool ok = execute(counting, &plain, &execution, err) &&
-                    census_add(&counting->census, execution_counters(&execution), NULL, err);
+    struct once_outcome outcome;
+    const bool ok = once_run(counting->station, &plain, counting->control, &outcome, err) &&
+                    count_copy(counting, &plain, &outcome, NULL, err);
 
     if (ok)
-        out->start = json_incref(execution.plain.start);
-    execution_free(&execution);
+        out->start = json_incref(outcome.start);
+    once_free(&outcome);
     return ok;
+}
+
+static bool invoke_function(struct counting *counting, size_t set, struct result *out,
+                            struct error *err)
+{
+    const struct job *const job = counting->job;
+    const struct call call = {counting->image, counting->image->entry->address,
+                              .arguments = &job->arg_sets[set]};
+    struct first_call first;
+    struct snippet snippet = {0};
+    bool ok =
+        function_call_once(counting->station, &call, &job->controls, counting->control, &first,
+                           err) &&
+        call_build_snippet(&call, &job->controls, &snippet, err) &&
+        count_copy(counting,
+                   &(struct once_request){&snippet, first.ranges, .range_count = first.range_count},
+                   &first.outcome, first.outputs, err);
+
+    if (ok && set == 0 && json_object_update(out->details, first.outputs) != 0)
+        ok = error_out_of_memory(err);
+    if (!ok && job->arg_set_count > 1 && err->code != ERROR_CANCELLED) {
+        char prefix[48];
+
+        snprintf(prefix, sizeof prefix, "with arg_sets[%zu], ", set);
+        error_prefix(err, prefix);
+    }
+    snippet_free(&snippet);
+    function_free_call(&first);
+    return ok;
+}
+
+static bool invoke_all(struct counting *counting, struct result *out, struct error *err)
+{
+    if (counting->snippet)
+        return invoke_snippet(counting, out, err);
+    for (size_t set = 0; set < counting->job->arg_set_count; set++)
+        if (!invoke_function(counting, set, out, err))
+            return false;
+    return true;
 }
 
 static json_t *explain_unrepeatable(const struct counting *counting)
@@ -81,14 +123,12 @@ static bool fill_result(const struct counting *counting, struct result *out, str
     out->clock = station_clock(counting->station);
     out->cpu = station_cpu(counting->station);
     out->stable = !counting->unrepeatable;
-    out->repetitions = counting->invocation_count;
+    out->repetitions = json_array_size(counting->census.invocations);
     for (enum validation_counter i = 0; i < VALIDATION_COUNT; i++)
         snprintf(out->validation[i].unavailable, REASON_SIZE,
                  "mode count runs a rewritten copy of the code, and times nothing");
 
     struct measurement *const total = result_add_measurement(out, "instructions");
-    if (!out->details)
-        out->details = json_object();
     if (json_object_set_new(out->details, "counts", counts) != 0 || !total ||
         (!out->stable &&
          json_object_set_new(out->details, "unstable", explain_unrepeatable(counting)) != 0))
@@ -111,13 +151,14 @@ static bool count_once(struct counting *counting, struct result *out, struct err
         !census_create(&counting->listing, &counting->census))
         return error_out_of_memory(err);
     return rewrite_program(&counting->listing, address, &counting->rewriting, err) &&
-           invoke_snippet(counting, out, err) && fill_result(counting, out, err);
+           invoke_all(counting, out, err) && fill_result(counting, out, err);
 }
 
 static bool count_program(struct counting *counting, struct result *out, struct error *err)
 {
     bool ok;
 
+    out->details = json_object();
     do {
         ok = count_once(counting, out, err);
         census_free(&counting->census);
@@ -140,11 +181,55 @@ bool count_snippet(struct station *station, const struct snippet *snippet,
                     .symbol_count = 1},
         .snippet = snippet,
         .start = placing.start,
-        .invocation_count = 1,
     };
 
     out->code = json_incref(placing.disassembly);
     ok = ok && count_program(&counting, out, err);
     placing_free(&placing);
+    return ok;
+}
+
+/* Returns their number. out has room for one more than the image has functions. */
+static uint32_t list_symbols(const struct image *image, struct count_symbol *out)
+{
+    const uint64_t start = image->segments[SEGMENT_CODE].address;
+    uint32_t count = 0;
+
+    if (image->functions[0].address > start)
+        out[count++] = (struct count_symbol){".text", ".text", 0, 0};
+    for (size_t i = 0; i < image->function_count; i++) {
+        const struct image_function *const function = &image->functions[i];
+
+        out[count++] = (struct count_symbol){function->name, function->plain_name,
+                                             (uint32_t)(function->address - start), function->size};
+    }
+    return count;
+}
+
+bool count_function(struct station *station, const struct image *image, const struct job *job,
+                    const struct run_control *control, struct result *out, struct error *err)
+{
+    const struct mapping *const code = &image->segments[SEGMENT_CODE];
+
+    if (code->size > LIMIT_COUNTED_CODE_BYTES)
+        return error_set(err, ERROR_LIMIT_EXCEEDED,
+                         "the object has more than %d MiB of code, which is the limit for mode "
+                         "count; compile the function in a smaller file",
+                         LIMIT_COUNTED_CODE_BYTES >> 20);
+    struct count_symbol *const symbols = calloc(image->function_count + 1, sizeof *symbols);
+    if (!symbols)
+        return error_out_of_memory(err);
+
+    struct counting counting = {
+        .station = station,
+        .control = control,
+        .program = {code->bytes, code->bytes, code->address,
+                    .entry = (uint32_t)(image->entry->address - code->address), .is_function = true,
+                    .symbols = symbols, .symbol_count = list_symbols(image, symbols)},
+        .image = image,
+        .job = job,
+    };
+    const bool ok = count_program(&counting, out, err);
+    free(symbols);
     return ok;
 }

@@ -9,11 +9,6 @@
 #include "daemon/measure/count/census.h"
 #include "daemon/measure/fault.h"
 
-const uint64_t *execution_counters(const struct execution *execution)
-{
-    return (const uint64_t *)execution->counted.memory.data;
-}
-
 static size_t counters_size(const struct listing *listing)
 {
     return listing->counter_count * sizeof(uint64_t);
@@ -24,12 +19,13 @@ static bool run_copy(const struct execution_request *request, struct execution *
                      struct error *err)
 {
     const struct rewriting *const rewriting = request->rewriting;
-    const struct once_request *const plain = &request->plain;
+    const struct once_request *const plain = request->plain;
     struct snippet snippet = *plain->snippet;
-    struct address_range ranges[1 + LIMIT_ARGUMENTS] = {
+    struct address_range ranges[LIMIT_ARGUMENTS + 2] = {
         {rewriting->counters_address, counters_size(request->listing)}};
     struct once_request counted = {&snippet, ranges, 1 + plain->range_count,
-                                   .first_start = out->plain.start_index, .fixed_start = true};
+                                   .first_start = request->plain_outcome->start_index,
+                                   .fixed_start = true};
     struct call call;
     bool ok = true;
 
@@ -106,7 +102,7 @@ static bool explain_failure(const struct execution_request *request, struct exec
         return error_set(err, ERROR_TIMEOUT,
                          "the code ends within %" PRIu32 " ms, but not while it is counted, which "
                          "is several times slower; raise timeout_ms",
-                         request->plain.snippet->controls.timeout_ms);
+                         request->plain->snippet->controls.timeout_ms);
     if (fault->rip == request->rewriting->unknown_target)
         return explain_unknown_target(request, out, err);
 
@@ -127,34 +123,29 @@ static bool explain_failure(const struct execution_request *request, struct exec
     return blame(program, original->offset, err);
 }
 
-static bool ended_alike(const struct listing *listing, const struct execution *execution)
+/* A snippet that names no vector register does not get a value in xmm0. */
+static bool ended_alike(const struct execution_request *request, const struct once_outcome *counted)
 {
-    const struct once_outcome *const plain = &execution->plain, *const counted =
-                                                                    &execution->counted;
+    const struct once_outcome *const plain = request->plain_outcome;
+    const struct final_state *const first = &plain->state, *const second = &counted->state;
 
-    return memcmp(&plain->state.general, &counted->state.general, sizeof plain->state.general) ==
-               0 &&
-           memcmp(plain->memory.data, counted->memory.data + counters_size(listing),
-                  plain->memory.size) == 0;
+    return !memcmp(&first->general, &second->general, sizeof first->general) &&
+           (!request->listing->program->is_function ||
+            !memcmp(first->xmm0, second->xmm0, sizeof first->xmm0)) &&
+           !memcmp(plain->memory.data, counted->memory.data + counters_size(request->listing),
+                   plain->memory.size);
 }
 
 bool execution_count(const struct execution_request *request, struct execution *out,
                      struct error *err)
 {
     *out = (struct execution){0};
-    if (!once_run(request->station, &request->plain, request->control, &out->plain, err))
-        return false;
     if (!run_copy(request, out, err))
         return explain_failure(request, out, err);
-    return ended_alike(request->listing, out) ||
-           census_find_unrepeatable(request->listing, execution_counters(out)) ||
+    out->counters = (const uint64_t *)out->counted.memory.data;
+    return ended_alike(request, &out->counted) ||
+           census_find_unrepeatable(request->listing, out->counters) ||
            error_set(err, ERROR_UNSUPPORTED,
                      "the code cannot be counted: it left other registers or buffers than when it "
                      "ran uncounted, as when it reads the address of its last x87 instruction");
-}
-
-void execution_free(struct execution *execution)
-{
-    once_free(&execution->plain);
-    once_free(&execution->counted);
 }
