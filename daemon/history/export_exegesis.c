@@ -2,8 +2,10 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "daemon/code/forms/form.h"
 #include "daemon/history/export_format.h"
 #include "daemon/history/llvm_names.h"
 #include "daemon/history/yaml_json.h"
@@ -123,34 +125,96 @@ static json_t *measurements_of(const json_t *job, const char *mode, size_t instr
     return list;
 }
 
+/* What a document is about. */
+struct specimen {
+    const json_t *snippet; /* the code that ran: an object with "hex" */
+    json_t *named;         /* the hex of what goes into key.instructions; owned */
+    size_t instructions;   /* in named */
+    bool whole;            /* the result's starting state and counters are this snippet's */
+    bool bound;
+};
+
+/* The first instruction of this form, else of its mnemonic: the rest are partners and copies. */
+static json_t *instruction_under_test(const char *hex, const json_t *form)
+{
+    const char *const text = export_text(form, "text"), *const mnemonic =
+                                                            export_text(form, "mnemonic");
+    struct bytes code = {0};
+    struct encoding encoding;
+    struct error ignored;
+    json_t *found = NULL;
+    bool exact = false;
+
+    if (!hex || !text || !mnemonic || !hex_parse_bytes(hex, &code, &ignored))
+        return NULL;
+    for (struct bytes rest = code; !exact && rest.size && encoding_read(&rest, &encoding);
+         rest = (struct bytes){rest.data + encoding.decoded.length,
+                               rest.size - encoding.decoded.length}) {
+        struct form other;
+
+        form_describe(&encoding, &other);
+        exact = !strcmp(other.text, text);
+        if (exact || (!found && !strcmp(other.mnemonic, mnemonic))) {
+            json_decref(found);
+            found = hex_bytes_json(rest.data, encoding.decoded.length);
+        }
+    }
+    free(code.data);
+    return found;
+}
+
+static struct specimen find_specimen(const json_t *job, const char *mode)
+{
+    const json_t *const result = json_object_get(job, "result");
+    const json_t *const code = json_object_get(result, "code");
+    const json_t *const form = json_object_get(result, "form");
+
+    if (!form)
+        return (struct specimen){.snippet = code,
+                                 .named = json_incref(json_object_get(code, "hex")),
+                                 .instructions =
+                                     json_array_size(json_object_get(code, "instructions")),
+                                 .whole = true};
+
+    const bool chain = !strcmp(mode, job_mode_name(MODE_LATENCY));
+    const json_t *const finding = json_object_get(result, chain ? "latency" : "inverse_throughput");
+    const json_t *const snippet = chain ? code : finding;
+    const char *const bound = export_text(finding, "bound");
+    return (struct specimen){.snippet = snippet,
+                             .named = instruction_under_test(export_text(snippet, "hex"), form),
+                             .instructions = 1,
+                             .bound = bound && strcmp(bound, "exact") != 0};
+}
+
 static json_t *build_document(const struct exporter *exporter, const json_t *job,
-                              const json_t *code)
+                              const struct specimen *specimen)
 {
     const struct exegesis *const state = exporter->state;
-    const size_t instructions = json_array_size(json_object_get(code, "instructions"));
     /* The counters cover all of these, which must fit in 32 bits. */
     const double executed =
-        export_number(job, "result.validation.repetitions") * (double)instructions;
+        export_number(job, "result.validation.repetitions") * (double)specimen->instructions;
     const bool with_counters =
-        executed <= INT32_MAX &&
+        specimen->whole && executed <= INT32_MAX &&
         (!exporter->options.llvm || exporter->options.llvm >= FIRST_LLVM_WITH_COUNTERS);
     json_t *const fault = export_fault(exporter, job);
 
     // clang-format off
     return json_pack(
-        "{ss s{s[] ss so} sO ss sI so so so sO}",
+        "{ss s{s[] ss so} ss ss sI so so so sO}",
         "mode", state->mode,
-        "key", "instructions", "config", "", "register_initial_values", initial_values(job),
-        "cpu_name", json_array_get(state->cpu, 0),
+        "key", "instructions", "config", "",
+               "register_initial_values", specimen->whole ? initial_values(job) : json_array(),
+        "cpu_name", llvm_names_known_cpu(state->names),
         "llvm_triple", "x86_64-unknown-linux-gnu",
         "num_repetitions", (json_int_t)fmin(executed, INT32_MAX),
         "measurements", fault ? json_array()
-                              : measurements_of(job, state->mode, instructions,
+                              : measurements_of(job, state->mode, specimen->instructions,
                                                 with_counters ? validation_counters(job) : NULL),
         "error", fault ? fault : json_string(""),
-        "info", json_sprintf("snipbench job %s (%s), clock %s", export_text(job, "id"),
-                             export_text(job, "name"), export_text(job, "result.clock")),
-        "assembled_snippet", json_object_get(code, "hex"));
+        "info", json_sprintf("snipbench job %s (%s), clock %s%s", export_text(job, "id"),
+                             export_text(job, "name"), export_text(job, "result.clock"),
+                             specimen->bound ? ", an upper bound" : ""),
+        "assembled_snippet", json_object_get(specimen->snippet, "hex"));
     // clang-format on
 }
 
@@ -200,42 +264,52 @@ static bool has_file_cpu(struct exegesis *state, const json_t *host)
 
 /* OMISSION_COUNT if the job goes into the file. */
 static enum omission judge(struct exegesis *state, const json_t *job, const char *mode,
-                           const json_t *code)
+                           const struct specimen *specimen)
 {
-    const size_t listed = json_array_size(json_object_get(code, "instructions"));
-
-    if (!listed || !export_text(code, "hex"))
+    if (!export_member(job, "result.code"))
         return NO_CODE;
-    if (listed >= LIMIT_LISTED_INSTRUCTIONS)
-        return TOO_LONG;
     if (!measurement_for(job, mode))
         return OTHER_MODE;
+    if (!specimen->named || !specimen->instructions)
+        return UNKNOWN_CODE;
+    if (specimen->instructions >= LIMIT_LISTED_INSTRUCTIONS)
+        return TOO_LONG;
     return has_file_cpu(state, export_member(job, "result.host")) ? OMISSION_COUNT : OTHER_CPU;
+}
+
+static bool add_to_group(struct exporter *exporter, const json_t *job,
+                         const struct specimen *specimen, struct error *err)
+{
+    struct exegesis *const state = exporter->state;
+
+    if (!state->names)
+        state->names = llvm_names_create(exporter->options.llvm,
+                                         json_string_value(json_array_get(state->cpu, 0)), err);
+    if (!state->names)
+        return false;
+    if (json_array_append_new(state->waiting, build_document(exporter, job, specimen)) != 0 ||
+        json_array_append(state->snippets, specimen->named) != 0)
+        return error_out_of_memory(err);
+    state->code_bytes += json_string_length(specimen->named) / 2;
+    return (json_array_size(state->waiting) < GROUP_DOCUMENTS &&
+            state->code_bytes < GROUP_CODE_BYTES) ||
+           flush_group(exporter, err);
 }
 
 static bool write_measured(struct exporter *exporter, const json_t *job, struct error *err)
 {
     struct exegesis *const state = exporter->state;
     const char *const mode = state->mode ? state->mode : own_mode(job);
-    const json_t *const code = export_member(job, "result.code");
-    const enum omission omission = judge(state, job, mode, code);
+    const struct specimen specimen = find_specimen(job, mode);
+    const enum omission omission = judge(state, job, mode, &specimen);
 
-    if (omission != OMISSION_COUNT) {
+    if (omission == OMISSION_COUNT)
+        state->mode = mode;
+    else
         state->omitted[omission]++;
-        return true;
-    }
-    state->mode = mode;
-    if (!state->names)
-        state->names = llvm_names_create(exporter->options.llvm, err);
-    if (!state->names)
-        return false;
-    if (json_array_append_new(state->waiting, build_document(exporter, job, code)) != 0 ||
-        json_array_append(state->snippets, json_object_get(code, "hex")) != 0)
-        return error_out_of_memory(err);
-    state->code_bytes += strlen(export_text(code, "hex")) / 2;
-    return (json_array_size(state->waiting) < GROUP_DOCUMENTS &&
-            state->code_bytes < GROUP_CODE_BYTES) ||
-           flush_group(exporter, err);
+    const bool ok = omission != OMISSION_COUNT || add_to_group(exporter, job, &specimen, err);
+    json_decref(specimen.named);
+    return ok;
 }
 
 static bool write_document(struct exporter *exporter, json_t *job, struct error *err)
@@ -269,9 +343,9 @@ static bool begin(struct exporter *exporter, struct error *err)
 static bool end(struct exporter *exporter, struct error *err)
 {
     static const char *const reasons[OMISSION_COUNT] = {
-        [NO_CODE] = "failed, or ran no snippet",
+        [NO_CODE] = "failed, were cancelled or ran no code",
         [TOO_LONG] = "have too many instructions",
-        [OTHER_MODE] = "lack this file's mode; choose it with key=",
+        [OTHER_MODE] = "have no value in this file's mode, which key= chooses",
         [OTHER_CPU] = "ran on another CPU; choose it with host=",
         [UNKNOWN_CODE] = "have bytes that llvm-mc cannot name",
     };

@@ -169,7 +169,9 @@ const struct export_format bmf1_format = {
 
 static const char *unit_of(const char *key)
 {
-    return export_key_is_cycles(key) ? "cycles" : !strcmp(key, "nanoseconds") ? "ns" : "events";
+    if (export_key_is_cycles(key))
+        return "cycles";
+    return !strcmp(key, "instructions") || !strcmp(key, "uops") ? key : "events";
 }
 
 static bool github_action_write(struct exporter *exporter, json_t *job, struct error *err)
@@ -221,8 +223,11 @@ struct gbench_context {
 static double nanoseconds_per_cycle(const json_t *job)
 {
     const json_t *const first = json_array_get(export_member(job, "result.measurements"), 0);
+    const double stated = export_number(job, "result.nanoseconds_per_cycle");
 
-    return export_number(job, "result.nanoseconds") / export_number(first, "per_snippet");
+    return isfinite(stated)
+               ? stated
+               : export_number(job, "result.nanoseconds") / export_number(first, "per_snippet");
 }
 
 static json_t *gbench_run(const struct roster_entry *entry, const char *key)

@@ -13,10 +13,12 @@
 
 enum { DEFAULT_VERSION = 19, MAX_REGISTERS = 1024, NAME_SIZE = 8, LINE_SIZE = 256 };
 
+#define ANY_CPU "x86-64"
 #define COMMON_OPTIONS "--triple=x86_64", "--show-inst", "-o", TOOL_OUTPUT_PATH
 
 struct llvm_names {
     char path[32];
+    const char *cpu;
     /* Version 22 shows registers by name. 19 shows numbers, which differ between versions. */
     char registers[MAX_REGISTERS][NAME_SIZE];
 };
@@ -130,9 +132,9 @@ static void read_probes(struct llvm_names *names, char *output, const json_t *or
     }
 }
 
-static bool learn_registers(struct llvm_names *names, struct error *err)
+static bool probe(struct llvm_names *names, struct error *err)
 {
-    const char *const argv[] = {names->path, COMMON_OPTIONS, NULL};
+    const char *const argv[] = {names->path, COMMON_OPTIONS, "--mcpu", names->cpu, NULL};
     json_t *const order = json_array();
     char *text = NULL;
     size_t size = 0;
@@ -144,6 +146,8 @@ static bool learn_registers(struct llvm_names *names, struct error *err)
     const bool ok = source && fclose(source) == 0 ? run(argv, text, size, &result, err)
                                                   : error_out_of_memory(err);
     if (ok) {
+        if (strstr((const char *)result.messages.data, "not a recognized processor"))
+            names->cpu = ANY_CPU;
         read_probes(names, (char *)result.output.data, order);
         tool_result_free(&result);
     }
@@ -174,16 +178,24 @@ static bool find_program(struct llvm_names *names, uint32_t wanted, struct error
                      first, first);
 }
 
-struct llvm_names *llvm_names_create(uint32_t version, struct error *err)
+struct llvm_names *llvm_names_create(uint32_t version, const char *cpu, struct error *err)
 {
     struct llvm_names *const names = calloc(1, sizeof *names);
 
-    if (!names)
+    if (!names) {
         error_out_of_memory(err);
-    else if (find_program(names, version, err) && learn_registers(names, err))
+        return NULL;
+    }
+    names->cpu = cpu;
+    if (find_program(names, version, err) && probe(names, err))
         return names;
     free(names);
     return NULL;
+}
+
+const char *llvm_names_known_cpu(const struct llvm_names *names)
+{
+    return names->cpu;
 }
 
 void llvm_names_destroy(struct llvm_names *names)
@@ -340,5 +352,5 @@ const char *llvm_names_cpu(const char *vendor, int64_t family, int64_t model)
             if (model >= cpus[i].ranges[k][0] && model <= cpus[i].ranges[k][1])
                 return cpus[i].name;
     }
-    return "x86-64";
+    return ANY_CPU;
 }

@@ -9,8 +9,11 @@ enum { LLVM_OLDEST_VERSION = 14, LLVM_NEWEST_VERSION = 99 };
 struct llvm_names;
 
 /* Uses /usr/bin/llvm-mc-VERSION; with version 0, 19 or else the newest that is installed. If it is
- * missing, returns NULL with ERROR_UNSUPPORTED. */
-struct llvm_names *llvm_names_create(uint32_t version, struct error *err);
+ * missing, returns NULL with ERROR_UNSUPPORTED. Borrows cpu, a name of LLVM's. */
+struct llvm_names *llvm_names_create(uint32_t version, const char *cpu, struct error *err);
+
+/* The cpu that it was created with, or "x86-64" if this version is older than that. */
+const char *llvm_names_known_cpu(const struct llvm_names *names);
 
 /* Accepts NULL. */
 void llvm_names_destroy(struct llvm_names *names);

@@ -163,6 +163,10 @@ START_TEST(names_are_unique_and_short_enough)
     *strstr(other, "skylake") = 'S';
     http_post(server.http, "/v1/imports", other);
     free(other);
+    run("{\"name\": \"in\", \"hex\": \"90\", \"registers\": {\"rax\": 1}}");
+    run("{\"name\": \"in\", \"hex\": \"90\", \"registers\": {\"rax\": 2}}");
+    ck_assert_uint_eq(json_object_size(export_json("format=bmf&name=in&unstable=1")), 2);
+
     const json_t *file = export_json("format=bmf");
     ck_assert_double_eq(json_number_at(file, "NEG64r/Skylake.latency_cycles.value"), 2);
     ck_assert_double_eq(json_number_at(file, "NEG64r/skylake.latency_cycles.value"), 3);
@@ -296,6 +300,33 @@ START_TEST(llvm_exegesis_analyses_our_yaml)
 }
 END_TEST
 
+START_TEST(an_instruction_is_exported_without_its_partners)
+{
+    json_t *const job = http_run_job(server.http, "{\"instruction\": \"cmp r64, r64\"}");
+
+    for (size_t i = 0; i < 2; i++) {
+        const json_t *const measurement = json_array_get(json_at(job, "result.measurements"), i);
+        char query[80];
+
+        snprintf(query, sizeof query, "format=exegesis&unstable=1&key=%s",
+                 json_text_at(measurement, "key"));
+        json_t *const documents = yaml_results_read(exported(query)->body);
+        ck_assert_uint_eq(json_array_size(json_at(documents, "0.key.instructions")), 1);
+        ck_assert_contains(json_text_at(documents, "0.key.instructions.0"), "CMP64rr");
+        ck_assert_double_eq(json_number_at(documents, "0.measurements.0.value"),
+                            json_number_at(measurement, "per_snippet"));
+        json_decref(documents);
+    }
+
+    const json_t *const runs = json_at(export_json("format=gbench&unstable=1"), "benchmarks");
+    ck_assert_str_eq(json_text_at(runs, "0.name"), "cmp r64, r64/latency");
+    ck_assert_str_eq(json_text_at(runs, "1.name"), "cmp r64, r64/inverse_throughput");
+    ck_assert_double_eq_tol(json_number_at(runs, "0.real_time") / json_number_at(runs, "0.cycles"),
+                            json_number_at(job, "result.nanoseconds_per_cycle"), 1e-4);
+    json_decref(job);
+}
+END_TEST
+
 START_TEST(compare_py_reads_our_gbench)
 {
     run("{\"name\": \"mul\", \"hex\": \"480fafc0\"}");
@@ -324,10 +355,12 @@ Suite *test_suite(void)
     tcase_add_test(tests, every_format_goes_past_a_page);
     tcase_add_test(tests, a_batch_is_exported_once_it_has_ended);
     tcase_add_test(tests, bad_options_and_a_missing_llvm_mc_are_explained);
-    if (access(EXEGESIS, X_OK) == 0)
+    if (access(EXEGESIS, X_OK) == 0) {
         tcase_add_test(tests, llvm_exegesis_analyses_our_yaml);
-    else
-        suite_report_skipped("llvm_exegesis_analyses_our_yaml", "llvm-19 is not installed");
+        tcase_add_test(tests, an_instruction_is_exported_without_its_partners);
+    } else {
+        suite_report_skipped("the tests of format exegesis", "llvm-19 is not installed");
+    }
     if (access(COMPARE_PY, R_OK) == 0)
         tcase_add_test(tests, compare_py_reads_our_gbench);
     else

@@ -89,6 +89,24 @@ START_TEST(results_become_history_of_their_own_cpu)
 }
 END_TEST
 
+START_TEST(an_import_is_a_series_of_its_own)
+{
+    json_decref(http_run_job(
+        server.http,
+        "{\"name\": \"IMUL64rr\", \"instruction\": \"imul r64, r64\", \"mode\": \"latency\"}"));
+    import("/v1/imports", IMUL IMUL, 2, 0, 0);
+
+    const json_t *const page = http_get(server.http, "/v1/series?name=IMUL64rr")->json;
+    ck_assert_uint_eq(json_array_size(json_at(page, "items")), 2);
+    ck_assert_str_eq(json_text_at(page, "items.0.clock"), "imported");
+    ck_assert_uint_eq(json_array_size(json_at(page, "items.0.points")), 2);
+
+    /* What was deleted can be imported again. */
+    ck_assert_int_eq(http_delete(server.http, "/v1/results?host=skylake")->status, 200);
+    import("/v1/imports", IMUL IMUL, 2, 0, 0);
+}
+END_TEST
+
 START_TEST(a_broken_document_is_rejected_alone)
 {
     static const char *const faults[][3] = {
@@ -241,6 +259,7 @@ Suite *test_suite(void)
 
     tcase_add_checked_fixture(tests, start, stop);
     tcase_add_test(tests, results_become_history_of_their_own_cpu);
+    tcase_add_test(tests, an_import_is_a_series_of_its_own);
     tcase_add_test(tests, a_broken_document_is_rejected_alone);
     tcase_add_test(tests, a_second_import_adds_only_what_is_new);
     tcase_add_test(tests, what_is_imported_exports_the_same);

@@ -101,7 +101,8 @@ static bool begin_result(const struct result *shown, const char *doubt, struct r
     out->stable = !doubt;
     json_incref(out->code);
     json_incref(out->start);
-    out->details = json_pack("{ss* sO* sO*}", "unstable", doubt, "method",
+    out->details = json_pack("{ss* sO* sO* sO*}", "unstable", doubt, "nanoseconds_per_cycle",
+                             json_object_get(shown->details, "nanoseconds_per_cycle"), "method",
                              json_object_get(shown->details, "method"), "harness",
                              json_object_get(shown->details, "harness"));
     return out->details != NULL;

@@ -28,6 +28,11 @@ bool study_time(const struct study *study, struct snippet *snippet, uint32_t cop
         result_free(out);
         ok = measure_snippet(study->station, snippet, counters, study->control, out, err);
     }
+    if (ok)
+        json_object_set_new(
+            out->details, "nanoseconds_per_cycle",
+            json_real(json_number_value(json_object_get(out->details, "nanoseconds")) /
+                      out->measurements[0].per_snippet));
     for (size_t i = 0; ok && i < out->measurement_count; i++)
         study_rescale(&out->measurements[i], 1.0 / copies, 0);
     snippet_free(snippet);
