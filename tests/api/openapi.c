@@ -153,6 +153,27 @@ static void record_object_replies(void)
     json_decref(job);
 }
 
+static const json_t *last_body(void)
+{
+    return json_object_get(json_array_get(replies, json_array_size(replies) - 1), "body");
+}
+
+static void record_history(void)
+{
+    record(200, "POST", "/v1/batches?wait=50", NULL,
+           "{\"defaults\": {\"name\": \"n\", \"labels\": {\"commit\": \"a\"}}, \"jobs\": ["
+           "{\"hex\": \"90\"}, {\"hex\": \"480fafc0\", \"labels\": {\"commit\": \"b\"}},"
+           "{\"hex\": \"cc\", \"name\": \"gone\"}]}");
+    record(200, "GET", "/v1/series?name=n&by=commit", NULL, NULL);
+    record(200, "POST", "/v1/jobs/%s/replay?wait=50",
+           json_text_at(last_body(), "items.0.points.0.job"), NULL);
+    record(422, "GET", "/v1/compare?base=a&head=b&gate=true", NULL, NULL);
+    record(200, "GET", "/v1/compare?base=c&head=d", NULL, NULL);
+    record(200, "POST", "/v1/comparisons?wait=50", NULL, "{\"base\": \"a\", \"head\": \"b\"}");
+    record(200, "GET", "/v1/comparisons/%s", json_text_at(last_body(), "id"), NULL);
+    record(200, "DELETE", "/v1/comparisons/%s", json_text_at(last_body(), "id"), NULL);
+}
+
 START_TEST(real_replies_fit_the_document)
 {
     record(200, "POST", "/v1/jobs?wait=50", NULL,
@@ -198,6 +219,7 @@ START_TEST(real_replies_fit_the_document)
     record(200, "POST", "/v1/host/checks", NULL, NULL);
     record(200, "GET", "/v1/events", NULL, NULL);
     record(200, "GET", "/healthz", NULL, NULL);
+    record_history();
     ck_assert(json_equal(http_get(server.http, "/openapi.json")->json, api));
     ck_assert_int_eq(validate(""), 0);
 
