@@ -130,7 +130,7 @@ static bool write_step(struct builder *builder, uint32_t step)
     const struct subject *const subject = draft->subject;
     const struct pair *const pair = builder->pair;
     const bool in_memory = pair->from->bank == BANK_MEMORY;
-    const uint32_t slot = in_memory || !subject->memory || !subject->memory->written ? 0 : step;
+    const uint32_t slot = in_memory ? 0 : step;
     bool exchanges = false;
 
     if (builder->is_ring) {
@@ -157,10 +157,9 @@ bool chain_build(const struct subject *subject, const struct pair *pair, struct 
         .pair = pair,
         .is_ring = pair->from != pair->to && !pair->way.count && !subject->uses_x87,
     };
-    const struct place *const memory = subject->memory;
 
     *out = (struct chain){.steps = builder.is_ring ? RING_SIZE : 1};
-    if (pair->from != memory && memory && memory->read && memory->written)
+    if (subject->updates_memory && pair->from != subject->memory)
         out->steps = MEMORY_SLOTS;
 
     draft_begin(&builder.draft, subject);

@@ -6,8 +6,7 @@
 
 enum {
     MAX_TURN = 24,
-    LOAD_SLOTS = 8,
-    STORE_SLOTS = 32, /* more than a store takes cycles to be loaded again, several a cycle */
+    MEMORY_SLOTS = 32, /* more than a store takes cycles to be loaded again, several a cycle */
 };
 
 static bool is_carried(const struct subject *subject, const struct place *place)
@@ -88,9 +87,6 @@ static void write_copy(struct draft *draft, struct copies_style style, uint32_t 
 
 bool copies_build(const struct subject *subject, struct copies_style style, struct copies *out)
 {
-    const uint32_t slots = !subject->memory           ? 1
-                           : subject->memory->written ? STORE_SLOTS
-                                                      : LOAD_SLOTS;
     int turns[MAX_PLACES][MAX_TURN] = {0};
     struct draft draft;
 
@@ -102,7 +98,7 @@ bool copies_build(const struct subject *subject, struct copies_style style, stru
         x87_fill(&draft);
         out->turn = X87_COUNT - 1;
     }
-    out->count = ROUND_UP(slots, out->turn);
+    out->count = subject->updates_memory ? ROUND_UP(MEMORY_SLOTS, out->turn) : out->turn;
     for (uint32_t copy = 0; copy < out->count; copy++) {
         for (size_t i = 0; i < subject->place_count; i++) {
             const struct place *const place = &subject->places[i];

@@ -178,7 +178,7 @@ void draft_begin(struct draft *draft, const struct subject *subject)
     if (has_vectors)
         draft_start_with(draft, REGISTER_MXCSR, 0, sizeof(uint32_t),
                          (const uint8_t *)&(uint32_t){MXCSR_FLUSHING});
-    if (subject->memory)
+    if (subject->in_data_page)
         add_region(draft, SUBJECT_DATA_ADDRESS, subject->memory->value);
     if (subject->uses_tiles)
         configure_tiles(draft);
@@ -244,19 +244,12 @@ void draft_write(struct draft *draft, ZydisMnemonic mnemonic, const ZydisRegiste
     write_helper(draft, &request);
 }
 
-/* Elements lie side by side, as in an array, but what is read back has a word to itself: cores
- * match loads with stores by more than a byte. */
+/* Cores match loads with stores by more than a byte, so each slot has a word at least. */
 static int64_t slot_offset(const struct subject *subject, uint32_t slot)
 {
-    const struct place *const memory = subject->memory;
-    const uint32_t bytes = subject_place_bytes(subject, memory);
-    const bool is_vector =
-        subject->encoding.decoded.operands[memory->operand].mem.type == ZYDIS_MEMOP_TYPE_VSIB;
-    uint32_t stride = is_vector ? 2 * LINE_BYTES : memory->read && memory->written ? 8 : 1;
+    const uint32_t bytes = subject_place_bytes(subject, subject->memory);
 
-    while (stride < bytes)
-        stride *= 2;
-    return bytes && bytes <= LINE_BYTES ? slot * stride % PAGE_BYTES : 0;
+    return subject->updates_memory && bytes <= LINE_BYTES ? slot * MAX_OF(bytes, 8) : 0;
 }
 
 static ZydisEncoderRequest subject_request(const struct draft *draft, uint32_t slot)

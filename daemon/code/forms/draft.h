@@ -59,7 +59,8 @@ void draft_write(struct draft *draft, ZydisMnemonic mnemonic, const ZydisRegiste
 #define DRAFT_WRITE(draft, mnemonic, ...)                                                          \
     draft_write(draft, mnemonic, (const ZydisRegister[]){__VA_ARGS__, ZYDIS_REGISTER_NONE})
 
-/* Appends the subject on draft->registers. Each slot is another element of memory. */
+/* Appends the subject on draft->registers. If it updates memory, each slot is another
+ * element of that. */
 void draft_write_subject(struct draft *draft, uint32_t slot);
 
 /* Appends a load of the first bytes of a slot, through another base register than the subject's,

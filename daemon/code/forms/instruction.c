@@ -8,6 +8,8 @@
 #include "daemon/code/forms/values.h"
 #include "daemon/code/text.h"
 
+#define R8_NOTE "r8 was read as any 8-bit register; for the 64-bit form, write r64"
+
 static bool assemble(struct assembler *assembler, const struct job *job, struct encoding *out,
                      struct error *err)
 {
@@ -128,6 +130,8 @@ static bool report(const struct study *study, const struct form *form, struct la
     return begin_result(headline < 0 ? copies : &latencies->times[headline].finding.result, doubt,
                         out) &&
            !json_object_set_new(out->details, "form", form_to_json(form)) &&
+           (!notation_is_ambiguous(study->job->text) ||
+            !json_object_set_new(out->details, "note", json_string(R8_NOTE))) &&
            (!subject->value_matters ||
             !json_object_set_new(out->details, "operand_values", values_to_json(subject))) &&
            (!has_latency || add_latency(subject, latencies, headline, reason, out)) &&

@@ -14,6 +14,9 @@ enum notation_outcome {
 
 enum notation_outcome notation_parse(const char *text, struct encoding *out, struct error *err);
 
+/* Whether text is read as a form though its every r8 could be the register: "div r8". */
+bool notation_is_ambiguous(const char *text);
+
 /* Parsing the text gives the same form again. */
 void notation_print(const struct encoding *encoding, char text[FORM_TEXT_SIZE]);
 

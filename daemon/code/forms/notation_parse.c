@@ -30,7 +30,8 @@ static const struct term immediates[] = {
 };
 
 /* The short one is a multiple of every size, by which EVEX scales it. */
-static const struct term displacements[] = {{"disp8", 0x40}, {"disp32", 0x12340}, {NULL, 0}};
+static const struct term displacements[] = {
+    {"disp8", 0x40}, {"disp32", 0x12340}, {"disp64", 0x123456780}, {NULL, 0}};
 
 static const struct term vector_indexes[] = {
     {"vm32x", ZYDIS_REGCLASS_XMM},
@@ -53,11 +54,13 @@ static size_t token_length(const char *text)
     return MAX_OF(length, 1);
 }
 
-/* Into lower case, up to a comment. False if the text is too long to be a form. */
+/* Into lower case, without comments. False if the text is too long to be a form. */
 static bool split(const char *text, struct parser *parser)
 {
-    for (size_t count = 0; *text && *text != '#';) {
-        const size_t blank = isspace((unsigned char)*text) ? 1 : spelling_odd_space_length(text);
+    for (size_t count = 0; *text;) {
+        const size_t blank = *text == '#'                    ? strcspn(text, "\n")
+                             : isspace((unsigned char)*text) ? 1
+                                                             : spelling_odd_space_length(text);
         const size_t length = blank ? blank : token_length(text);
 
         if (!blank && (count == MAX_TOKENS || length >= TOKEN_SIZE))
@@ -375,6 +378,20 @@ enum notation_outcome notation_parse(const char *text, struct encoding *out, str
     err->code = ERROR_ASSEMBLY;
     err->line = 1;
     return NOTATION_REFUSED;
+}
+
+bool notation_is_ambiguous(const char *text)
+{
+    struct parser parser = {0};
+    struct encoding encoding;
+    struct error ignored;
+    bool has_r8 = false;
+
+    split(text, &parser);
+    for (size_t i = 0; *parser.tokens[i]; i++)
+        has_r8 |= !strcmp(parser.tokens[i], "r8");
+    return has_r8 && !has_placeholder(&parser) &&
+           notation_parse(text, &encoding, &ignored) == NOTATION_FORM;
 }
 
 bool notation_operand(const char *word, uint8_t position, ZydisEncoderOperand *out)

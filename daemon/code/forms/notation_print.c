@@ -44,8 +44,7 @@ static void print_address(char *text, const ZydisDecodedInstruction *info,
     if (memory->index && (memory->scale > 1 || !memory->base))
         append(text, "*%d", memory->scale);
     if (displaced)
-        append(text, "%sdisp%d", memory->base || memory->index ? "+" : "",
-               info->raw.disp.size == 8 ? 8 : 32);
+        append(text, "%sdisp%d", memory->base || memory->index ? "+" : "", info->raw.disp.size);
     append(text, "]");
 }
 

@@ -1,7 +1,5 @@
 #include "daemon/code/forms/partners.h"
 
-#include <string.h>
-
 #include "daemon/code/forms/x87.h"
 #include "proto/macros.h"
 
@@ -45,14 +43,6 @@ const char *partners_bank_name(enum bank bank)
     return names[bank];
 }
 
-/* A load that follows such a store waits for the memory itself. */
-static bool bypasses_cache(const struct subject *subject)
-{
-    const char *const name = ZydisMnemonicGetString(subject->encoding.decoded.info.mnemonic);
-
-    return strstr(name, "movnt") || strstr(name, "movdir");
-}
-
 static enum bank next_bank(const struct subject *subject, enum bank at, enum bank goal)
 {
     if (at == BANK_MEMORY) {
@@ -77,8 +67,9 @@ bool partners_find(const struct subject *subject, const struct place *result,
     enum bank at = result->bank;
 
     *out = (struct way_back){0};
+    /* A load after a store that bypasses the cache would time the memory itself. */
     if (!swaps && (source->bank == BANK_TILE || at == BANK_TILE ||
-                   (at == BANK_MEMORY && bypasses_cache(subject))))
+                   (at == BANK_MEMORY && subject->bypasses_cache)))
         return false;
     while (!swaps && (!out->count || at != source->bank)) {
         const enum bank next = next_bank(subject, at, source->bank);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/code/forms/values.h"
+#include "proto/macros.h"
 
 #define STATUS_FLAGS                                                                               \
     (ZYDIS_CPUFLAG_CF | ZYDIS_CPUFLAG_PF | ZYDIS_CPUFLAG_ZF | ZYDIS_CPUFLAG_SF | ZYDIS_CPUFLAG_OF)
@@ -183,6 +184,11 @@ static void add_memory(struct subject *subject, uint8_t index)
         place->read = operand->actions & ZYDIS_OPERAND_ACTION_READ;
         place->written = written;
         subject->memory = place;
+        subject->in_data_page = (decode_general_index(operand->mem.base) >= 0 ||
+                                 decode_general_index(operand->mem.index) >= 0) &&
+                                operand->mem.segment != ZYDIS_REGISTER_FS &&
+                                operand->mem.segment != ZYDIS_REGISTER_GS;
+        subject->updates_memory = place->read && written;
     }
     add_address_part(subject, index, operand->mem.base, ROLE_BASE);
     add_address_part(subject, index, operand->mem.index, ROLE_INDEX);
@@ -211,6 +217,18 @@ static void add_flags(struct subject *subject)
     place->written = written;
 }
 
+static bool bypasses_cache(const struct subject *subject)
+{
+    static const char *const names[] = {"clflush",  "clwb",       "clzero",
+                                        "maskmovq", "maskmovdqu", "movdir"};
+    const char *const name = ZydisMnemonicGetString(subject->encoding.decoded.info.mnemonic);
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strstr(name, names[i]) && !strstr(name, "vpmaskmov"))
+            return true;
+    return strstr(name, "movnt") && subject->memory->written;
+}
+
 void subject_analyse(const struct encoding *encoding, struct subject *out)
 {
     const ZydisDecodedInstruction *const info = &encoding->decoded.info;
@@ -227,6 +245,7 @@ void subject_analyse(const struct encoding *encoding, struct subject *out)
             add_memory(out, i);
     }
     add_flags(out);
+    out->bypasses_cache = bypasses_cache(out);
     for (size_t i = 0; i < out->place_count; i++)
         out->uses_x87 |= out->places[i].bank == BANK_X87;
     out->has_other_result |= out->uses_x87 && info->fpu_flags && info->fpu_flags->modified;

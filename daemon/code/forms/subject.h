@@ -47,6 +47,9 @@ struct subject {
     const struct place *memory; /* NULL unless there is a visible operand that is accessed */
     uint32_t flags_read, flags_computed; /* status flags; the second leaves out constant ones */
     bool may_keep_flags;                 /* as a shift by zero does, so the old ones are an input */
+    bool updates_memory; /* it loads from where it stores, so copies must not share an address */
+    bool bypasses_cache; /* it sends a line to memory */
+    bool in_data_page;   /* a register aims the memory operand there, and so its value is ours */
     bool uses_x87, uses_tiles, has_high_byte;
     bool has_other_result; /* the x87 status word, or memory that no operand names */
     bool value_matters;    /* to its time: it divides, takes a root, repeats... */

@@ -4,6 +4,8 @@
 
 /* A core does not schedule perfectly, so chains begin to tell before they are the limit. */
 #define CHAIN_MARGIN 1.25
+/* More than any store takes that stays within the core. */
+#define BUFFERED_STORE_CYCLES 20
 
 static struct counter_request counters_of(const struct job *job)
 {
@@ -107,6 +109,8 @@ bool throughput_measure(const struct study *study, struct latencies *latencies,
     if (!time_copies(study, (struct copies_style){0}, true, out, &turn, err))
         return false;
     const double cycles = finding_cycles(&out->finding);
+    if (study->subject->bypasses_cache && cycles > BUFFERED_STORE_CYCLES)
+        out->finding.bound = "each copy waits for the last to take the same line to memory";
     if (!are_too_few(study, latencies, cycles * turn, &too_few, err))
         return false;
     if (!too_few && (cycles < ABOUT_ONE_CYCLE || !copies_may_chain(study->subject)))

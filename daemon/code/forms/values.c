@@ -37,7 +37,7 @@ static void fill(uint8_t *value, const void *element, size_t size)
     const size_t stride = size == X87_BYTES ? 16 : size;
 
     memset(value, 0, REGISTER_MAX_BYTES);
-    for (size_t offset = 0; offset < REGISTER_MAX_BYTES; offset += stride)
+    for (size_t offset = 0; offset + size <= REGISTER_MAX_BYTES; offset += stride)
         memcpy(value + offset, element, size);
 }
 
@@ -276,6 +276,7 @@ json_t *values_to_json(const struct subject *subject)
         const struct place *const place = &subject->places[i];
 
         if (!place->read || place->merged || place->address || place->bank == BANK_FLAGS ||
+            (place == subject->memory && !subject->in_data_page) ||
             !json_object_set_new(json, place->name, value_to_json(subject, place)))
             continue;
         json_decref(json);
