@@ -54,7 +54,9 @@ static void expect_within(const json_t *json, const char *path, double low, doub
 {
     const double value = json_number_at(json, path);
 
-    ck_assert_msg(value >= low && value <= high, "%s is %g, not %g to %g", path, value, low, high);
+    if (value < low || value > high)
+        ck_abort_msg("%s is %g, not %g to %g, in %.300s", path, value, low, high,
+                     json_dumps(json, 0));
 }
 
 START_TEST(every_way_to_name_a_form_builds_the_same_snippets)
@@ -140,13 +142,15 @@ static const struct {
 
 START_TEST(a_pair_has_its_latency)
 {
-    json_t *const job = run(pairs[_i].instruction);
-    const json_t *const pair = find_pair(job, pairs[_i].from, pairs[_i].to);
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        json_t *const job = run(pairs[i].instruction);
+        const json_t *const pair = find_pair(job, pairs[i].from, pairs[i].to);
 
-    expect_within(pair, "cycles", pairs[_i].low, pairs[_i].high);
-    if (pairs[_i].bound && json_is_true(json_at(pair, "stable")))
-        ck_assert_str_eq(json_text_at(pair, "bound"), pairs[_i].bound);
-    json_decref(job);
+        expect_within(pair, "cycles", pairs[i].low, pairs[i].high);
+        if (pairs[i].bound && json_is_true(json_at(pair, "stable")))
+            ck_assert_str_eq(json_text_at(pair, "bound"), pairs[i].bound);
+        json_decref(job);
+    }
 }
 END_TEST
 
@@ -172,11 +176,13 @@ static const char *const chained[] = {"mul r64", "add m64, r64", "mulps xmm, xmm
 
 START_TEST(copies_do_not_wait_for_each_other)
 {
-    json_t *const job = run(chained[_i]);
+    for (size_t i = 0; i < COUNT_OF(chained); i++) {
+        json_t *const job = run(chained[i]);
 
-    expect_within(job, "result.measurements.1.per_snippet", 0.1,
-                  0.8 * json_number_at(job, "result.measurements.0.per_snippet"));
-    json_decref(job);
+        expect_within(job, "result.measurements.1.per_snippet", 0.1,
+                      0.8 * json_number_at(job, "result.measurements.0.per_snippet"));
+        json_decref(job);
+    }
 }
 END_TEST
 
@@ -221,12 +227,14 @@ static const char *const failures[][3] = {
 
 START_TEST(a_bad_instruction_fails_with_the_cause)
 {
-    json_t *const job = run_in_mode(failures[_i][0], NULL);
+    for (size_t i = 0; i < COUNT_OF(failures); i++) {
+        json_t *const job = run_in_mode(failures[i][0], NULL);
 
-    ck_assert_str_eq(json_text_at(job, "error.code"), failures[_i][1]);
-    ck_assert_ptr_nonnull(strstr(json_text_at(job, "error.detail"), failures[_i][2]));
-    ck_assert_str_eq(json_text_at(job, "name"), failures[_i][0]);
-    json_decref(job);
+        ck_assert_str_eq(json_text_at(job, "error.code"), failures[i][1]);
+        ck_assert_ptr_nonnull(strstr(json_text_at(job, "error.detail"), failures[i][2]));
+        ck_assert_str_eq(json_text_at(job, "name"), failures[i][0]);
+        json_decref(job);
+    }
 }
 END_TEST
 
@@ -313,11 +321,11 @@ Suite *test_suite(void)
     tcase_add_test(tests, every_way_to_name_a_form_builds_the_same_snippets);
     tcase_add_test(tests, a_mode_chooses_the_measurements);
     tcase_add_loop_test(tests, counters_follow_the_times, 0, 2);
-    tcase_add_loop_test(tests, a_pair_has_its_latency, 0, COUNT_OF(pairs));
+    tcase_add_test(tests, a_pair_has_its_latency);
     tcase_add_test(tests, a_partner_is_measured_and_subtracted);
-    tcase_add_loop_test(tests, copies_do_not_wait_for_each_other, 0, COUNT_OF(chained));
+    tcase_add_test(tests, copies_do_not_wait_for_each_other);
     tcase_add_test(tests, a_result_says_what_it_rests_on);
-    tcase_add_loop_test(tests, a_bad_instruction_fails_with_the_cause, 0, COUNT_OF(failures));
+    tcase_add_test(tests, a_bad_instruction_fails_with_the_cause);
     tcase_add_test(tests, a_sweep_is_a_batch_that_remembers_what_it_skipped);
     tcase_add_test(tests, a_sweep_that_measures_nothing_does_not_pass);
     tcase_add_test(tests, no_form_of_the_base_sets_fails);

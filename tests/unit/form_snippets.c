@@ -45,7 +45,10 @@ static uint32_t depth_of_inputs(const struct trace *trace, const struct instruct
         const bool read =
             operand->actions & (ZYDIS_OPERAND_ACTION_MASK_READ | ZYDIS_OPERAND_ACTION_CONDWRITE);
 
-        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && read)
+        /* Of the flags, string instructions read only the direction. */
+        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && read &&
+            (operand->reg.value != ZYDIS_REGISTER_RFLAGS ||
+             instruction->info.meta.category != ZYDIS_CATEGORY_STRINGOP))
             depth = MAX_OF(depth, trace->depths[whole(operand->reg.value)]);
         if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
             continue;

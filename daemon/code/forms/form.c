@@ -149,6 +149,8 @@ static bool is_system_extension(ZydisISAExt extension)
 {
     switch (extension) {
     case ZYDIS_ISA_EXT_ENQCMD:
+    case ZYDIS_ISA_EXT_KEYLOCKER:
+    case ZYDIS_ISA_EXT_KEYLOCKER_WIDE:
     case ZYDIS_ISA_EXT_MONITOR:
     case ZYDIS_ISA_EXT_MONITORX:
     case ZYDIS_ISA_EXT_PT:
