@@ -36,6 +36,12 @@ static bool is_zeroing_xor(const struct instruction *instruction)
            instruction->operands[0].reg.value == instruction->operands[1].reg.value;
 }
 
+/* Of the old flags, string instructions read only the direction. */
+static bool reads_status_flags(const ZydisDecodedInstruction *info)
+{
+    return info->cpu_flags->tested & 0x8d5 && info->meta.category != ZYDIS_CATEGORY_STRINGOP;
+}
+
 static uint32_t depth_of_inputs(const struct trace *trace, const struct instruction *instruction)
 {
     uint32_t depth = 0;
@@ -45,10 +51,8 @@ static uint32_t depth_of_inputs(const struct trace *trace, const struct instruct
         const bool read =
             operand->actions & (ZYDIS_OPERAND_ACTION_MASK_READ | ZYDIS_OPERAND_ACTION_CONDWRITE);
 
-        /* Of the flags, string instructions read only the direction. */
         if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && read &&
-            (operand->reg.value != ZYDIS_REGISTER_RFLAGS ||
-             instruction->info.meta.category != ZYDIS_CATEGORY_STRINGOP))
+            (operand->reg.value != ZYDIS_REGISTER_RFLAGS || reads_status_flags(&instruction->info)))
             depth = MAX_OF(depth, trace->depths[whole(operand->reg.value)]);
         if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
             continue;
