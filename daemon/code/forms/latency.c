@@ -4,6 +4,8 @@
 
 #include "daemon/code/forms/trips.h"
 
+#define STABLE_HALF_WIDTH 0.02
+
 void latency_begin(const struct subject *subject, struct latencies *out)
 {
     out->count = chain_list_pairs(subject, out->pairs);
@@ -25,18 +27,26 @@ static bool is_timed(const struct pair_latency *time)
     return time->tried && !time->error;
 }
 
+static void add_doubt(struct result *result, const char *doubt)
+{
+    if (result->stable)
+        json_object_set_new(result->details, "unstable", json_string(doubt));
+    result->stable = false;
+}
+
 static void subtract_way(struct pair_latency *time, const struct way_time *way, bool exchanges)
 {
     struct finding *const finding = &time->finding;
+    struct measurement *const cycles = finding->result.measurements;
 
     time->chain_cycles = finding_cycles(finding);
     time->at_least = exchanges ? 0 : fmax(time->chain_cycles - way->most, 0);
-    study_rescale(&finding->result.measurements[0], 1, -way->least);
-    if (!way->stable) {
-        finding->result.stable = false;
-        json_object_set_new(finding->result.details, "unstable",
-                            json_string("the time of a partner is not stable"));
-    }
+    study_rescale(cycles, 1, -way->least);
+    if (!way->stable)
+        add_doubt(&finding->result, "the time of a partner is not stable");
+    else if (cycles->high - cycles->low > 2 * STABLE_HALF_WIDTH * fmax(cycles->per_snippet, 1))
+        add_doubt(&finding->result,
+                  "the chain's noise is too large a part of what its partners leave");
     if (isinf(way->most))
         finding->bound = "it includes the load that reads the stored value back";
     else if (way->most > way->least)
