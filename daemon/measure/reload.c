@@ -21,7 +21,7 @@ bool reload_extend(const struct analysis *analysis, struct snippet *out)
     if (!bytes)
         return false;
     uint8_t *end = mempcpy(bytes, code->data, code->size);
-    for (uint8_t index = 0; index < GENERAL_COUNT; index++) {
+    for (uint8_t index = 0; index < (uint8_t)GENERAL_COUNT; index++) {
         if (!(start->lost_pointers & source_bit(index)))
             continue;
         if (index >= 8)
@@ -40,7 +40,7 @@ bool reload_qualify(const struct analysis *analysis, struct result *result)
     char names[GENERAL_COUNT * (REGISTER_NAME_SIZE + 2)] = "";
     char *end = names;
 
-    for (uint8_t index = 0; index < GENERAL_COUNT; index++) {
+    for (uint8_t index = 0; index < (uint8_t)GENERAL_COUNT; index++) {
         char name[REGISTER_NAME_SIZE];
 
         register_name(&(struct register_value){REGISTER_GENERAL, index, sizeof(uint64_t), {0}},
