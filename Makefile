@@ -7,7 +7,8 @@ PACKAGES := build-essential binutils pkg-config curl sqlite3 check clang-format 
 	libseccomp-dev libcurl4-openssl-dev libsodium-dev libinih-dev libhwloc-dev libelf-dev \
 	libiberty-dev clang-14 \
 	libsystemd-dev systemd help2man debhelper \
-	libyaml-dev llvm-19 libbenchmark-tools python3-scipy python3-jsonschema
+	libyaml-dev llvm-19 libbenchmark-tools python3-scipy python3-jsonschema \
+	python3-typeshed flake8 mypy openssl
 
 # The yardsticks of `make bench`.
 BENCH_PACKAGES := libbenchmark-dev llvm-19
@@ -152,6 +153,7 @@ include systemd/install.mk
 # ---- Lint
 
 C_FILES := $(sort $(shell find $(wildcard daemon client proto tests) -name '*.[ch]'))
+PYTHON_FILES := $(shell find tests -name '*.py')
 SCRIPTS := .ci/run $(shell find client systemd tests -name '*.sh' -o -name '*.bash')
 
 $(BUILD)/lint/%.ok: %.c .clang-tidy
@@ -162,7 +164,9 @@ $(BUILD)/lint/%.ok: %.c .clang-tidy
 
 lint: $(patsubst %.c,$(BUILD)/lint/%.ok,$(filter %.c,$(C_FILES)))
 	clang-format --dry-run --Werror $(C_FILES)
-	shellcheck valgrind $(SCRIPTS)
+	shellcheck $(SCRIPTS)
+	flake8 --max-line-length 100 $(PYTHON_FILES)
+	mypy --strict --cache-dir $(BUILD)/lint/mypy $(PYTHON_FILES)
 
 format:
 	clang-format -i $(C_FILES)

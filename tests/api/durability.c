@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include "tests/support/api.h"
+#include "tests/support/client.h"
 #include "tests/support/suite.h"
+#include "tests/support/wire.h"
 
 static struct daemon server;
 
@@ -29,21 +31,35 @@ static void stop(void)
     daemon_discard(&server);
 }
 
-static void edit_database(const char *sql)
+/* Digests of the database and its write-ahead log. The caller frees them. */
+static char *digest_files(void)
 {
-    sqlite3 *db = NULL;
-
-    ck_assert_int_eq(sqlite3_open(server.database, &db), SQLITE_OK);
-    ck_assert_msg(sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK, "%s", sqlite3_errmsg(db));
-    sqlite3_close(db);
+    return strdup(client_expect(&server, 0, &(struct client_setup){.program = "/bin/sh"},
+                                ARGS("-c", "ls *.db*; sha256sum *.db *.db-wal || true"))
+                      ->out);
 }
 
 static void expect_refusal(struct daemon *daemon, const char *fragment)
 {
+    char *const before = digest_files();
+
     ck_assert_int_eq(daemon_run_to_exit(daemon, ARGS("--db", server.database)), 1);
-    char *const log = daemon_log(daemon);
-    ck_assert_msg(strstr(log, fragment), "%s", log);
-    free(log);
+    daemon_await_log(daemon, fragment);
+    char *const after = digest_files();
+    ck_assert_str_eq(after, before);
+    free(before);
+    free(after);
+}
+
+/* As a newer daemon that was killed leaves it. */
+static void raise_version_in_the_log(void)
+{
+    sqlite3 *db = NULL;
+
+    sqlite3_open(server.database, &db);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    ck_assert_int_eq(sqlite3_exec(db, "PRAGMA user_version = 998", NULL, NULL, NULL), SQLITE_OK);
+    sqlite3_close(db);
 }
 
 START_TEST(queued_and_running_jobs_survive_a_stop)
@@ -96,11 +112,12 @@ END_TEST
 START_TEST(a_restart_drops_half_a_batch_and_fails_jobs_that_cannot_run)
 {
     daemon_signal(&server, SIGTERM);
-    edit_database("INSERT INTO batches (id, submitted) VALUES (printf('%028d', 1), 1);"
-                  "INSERT INTO queue (submission, position, submitted, cpu, request) VALUES"
-                  " (printf('%028d', 1), 0, 1, -1, '{\"hex\": \"90\"}'),"
-                  " (printf('%028d', 2), -1, 1, 8000, '{\"hex\": \"90\", \"cpu\": 8000}'),"
-                  " (printf('%028d', 3), -1, 1, -1, '{\"hex\": \"90\", \"retired\": 1}')");
+    api_edit_database(&server,
+                      "INSERT INTO batches (id, submitted) VALUES (printf('%028d', 1), 1);"
+                      "INSERT INTO queue (submission, position, submitted, cpu, request) VALUES"
+                      " (printf('%028d', 1), 0, 1, -1, '{\"hex\": \"90\"}'),"
+                      " (printf('%028d', 2), -1, 1, 8000, '{\"hex\": \"90\", \"cpu\": 8000}'),"
+                      " (printf('%028d', 3), -1, 1, -1, '{\"hex\": \"90\", \"retired\": 1}')");
     launch();
     api_expect_problem(http_get(server.http, "/v1/batches/%028d", 1), 404, "no batch");
     for (int id = 2; id <= 3; id++)
@@ -137,6 +154,21 @@ START_TEST(failing_writes_are_503_and_service_resumes)
 }
 END_TEST
 
+START_TEST(half_a_batch_goes_once_writing_works_again)
+{
+    char *const body = api_batch_of("{\"hex\": \"90\"}", 40000);
+
+    limit_file_size(1 << 20);
+    api_expect_problem(http_post(server.http, "/v1/batches", body), 503, "database");
+    ck_assert_double_gt(wire_metric(server.http, "snipbench_database_bytes"), 1 << 20);
+    limit_file_size(RLIM_INFINITY);
+    while (api_query_integer(&server, "SELECT count(*) FROM batches"))
+        usleep(2000);
+    ck_assert_int_eq(api_query_integer(&server, "SELECT count(*) FROM queue"), 0);
+    free(body);
+}
+END_TEST
+
 START_TEST(a_stop_answers_clients_that_wait)
 {
     char command[512], status[8] = "";
@@ -165,10 +197,12 @@ START_TEST(a_busy_newer_or_foreign_database_is_refused)
     ck_assert_int_eq(http_post(server.http, "/v1/jobs?wait=50", "{\"hex\": \"90\"}")->status, 200);
     daemon_signal(&server, SIGTERM);
 
-    edit_database("PRAGMA user_version = 999");
+    raise_version_in_the_log();
+    expect_refusal(&server, "newer snipbenchd");
+    api_edit_database(&server, "PRAGMA user_version = 999");
     expect_refusal(&server, "newer snipbenchd");
     daemon_write_file(&server, "snipbench.db", "", path);
-    edit_database("CREATE TABLE recipes (name)");
+    api_edit_database(&server, "CREATE TABLE recipes (name)");
     expect_refusal(&server, "another program");
     ck_assert(
         api_query_integer(&server, "SELECT journal_mode = 'delete' FROM pragma_journal_mode"));
@@ -187,6 +221,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, kills_under_load_lose_and_repeat_nothing);
     tcase_add_test(tests, a_restart_drops_half_a_batch_and_fails_jobs_that_cannot_run);
     tcase_add_test(tests, failing_writes_are_503_and_service_resumes);
+    tcase_add_test(tests, half_a_batch_goes_once_writing_works_again);
     tcase_add_test(tests, a_stop_answers_clients_that_wait);
     tcase_add_test(tests, a_busy_newer_or_foreign_database_is_refused);
     return suite;

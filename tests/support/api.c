@@ -103,3 +103,13 @@ long long api_query_integer(const struct daemon *daemon, const char *sql)
     sqlite3_close(db);
     return value;
 }
+
+void api_edit_database(const struct daemon *daemon, const char *sql)
+{
+    sqlite3 *db = NULL;
+
+    sqlite3_open(daemon->database, &db);
+    sqlite3_busy_timeout(db, 10000);
+    REQUIRE(sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK, "%s", sqlite3_errmsg(db));
+    sqlite3_close(db);
+}

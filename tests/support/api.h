@@ -36,3 +36,5 @@ char *api_batch_of(const char *job, size_t count);
 
 /* The first column of the query's first row, read while the daemon runs. */
 long long api_query_integer(const struct daemon *daemon, const char *sql);
+
+void api_edit_database(const struct daemon *daemon, const char *sql);

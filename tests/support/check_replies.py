@@ -5,11 +5,12 @@ Exits with 1 if any reply breaks it.
 """
 import json
 import sys
+from typing import Any
 
 import jsonschema
 
 
-def faults(api, reply):
+def faults(api: dict[str, Any], reply: dict[str, Any]) -> list[str]:
     resolver = jsonschema.RefResolver.from_schema(api)
     responses = api["paths"][reply["route"]][reply["method"].lower()]["responses"]
     response = responses.get(str(reply["status"]), responses["default"])
@@ -22,7 +23,7 @@ def faults(api, reply):
     return [f"{list(e.absolute_path)}: {e.message}" for e in validator.iter_errors(reply["body"])]
 
 
-def main(api_path, replies_path):
+def main(api_path: str, replies_path: str) -> int:
     with open(api_path, encoding="utf-8") as file:
         api = json.load(file)
     with open(replies_path, encoding="utf-8") as file:

@@ -47,6 +47,19 @@ char *daemon_log(const struct daemon *daemon)
     return daemon_read_file(daemon, "log");
 }
 
+void daemon_await_log(const struct daemon *daemon, const char *text)
+{
+    for (int polls = 0;; polls++) {
+        char *const log = daemon_log(daemon);
+        const bool found = strstr(log, text) != NULL;
+        REQUIRE(found || polls < START_POLLS, "no \"%s\" in the log:\n%s", text, log);
+        free(log);
+        if (found)
+            return;
+        usleep(POLL_US);
+    }
+}
+
 void daemon_write_file(const struct daemon *daemon, const char *name, const char *text,
                        char path[DAEMON_PATH_SIZE])
 {

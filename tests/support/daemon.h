@@ -46,6 +46,9 @@ void daemon_discard(struct daemon *daemon);
 /* What the last daemon printed. The caller frees it. */
 char *daemon_log(const struct daemon *daemon);
 
+/* Returns once the log holds this text. */
+void daemon_await_log(const struct daemon *daemon, const char *text);
+
 /* A file of the scratch directory; empty if it is missing. The caller frees it. */
 char *daemon_read_file(const struct daemon *daemon, const char *name);
 

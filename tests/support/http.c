@@ -28,6 +28,12 @@ struct http *http_connect(const char *url)
     return http;
 }
 
+void http_use_token(struct http *http, const char *token)
+{
+    curl_easy_setopt(http->curl, CURLOPT_HTTPAUTH, token ? CURLAUTH_BEARER : CURLAUTH_NONE);
+    curl_easy_setopt(http->curl, CURLOPT_XOAUTH2_BEARER, token);
+}
+
 static void reply_free(struct http_reply *reply)
 {
     free(reply->body);

@@ -28,6 +28,9 @@ struct http_reply {
 struct http *http_connect(const char *url);
 void http_close(struct http *http);
 
+/* For the requests that follow; NULL for none. */
+void http_use_token(struct http *http, const char *token);
+
 /* A reply belongs to the connection, and lasts until its next request: json_incref what you keep.
  */
 const struct http_reply *http_send(struct http *http, const struct http_request *request);
