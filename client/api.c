@@ -14,6 +14,7 @@ enum { CONNECT_SECONDS = 10, ANSWER_SECONDS = 120 };
 struct api {
     const char *name;        /* the URL as the user gave it */
     const char *socket_path; /* or NULL */
+    const char *cacert;      /* or NULL */
     CURLU *base;
     bool local, echo;
     CURL *curl;
@@ -53,37 +54,58 @@ static bool read_url(struct api *api)
     return ok && (!api->socket_path || *api->socket_path);
 }
 
+static void add_header(struct api *api, const char *start, const char *value, size_t length)
+{
+    char *header;
+
+    if (asprintf(&header, "%s %.*s", start, (int)length, value) < 0)
+        abort();
+    api->headers = curl_slist_append(api->headers, header);
+    free(header);
+}
+
 /* Space around the token is dropped, since it is often read from a file. */
 static bool add_token(struct api *api, const char *token)
 {
     static const char space[] = " \t\r\n";
-    char *header;
 
     token += strspn(token, space);
     const size_t length = strcspn(token, space);
     if (token[length + strspn(token + length, space)])
         return false;
-    if (!length)
-        return true;
-    if (asprintf(&header, "Authorization: Bearer %.*s", (int)length, token) < 0)
-        abort();
-    api->headers = curl_slist_append(api->headers, header);
-    free(header);
+    if (length)
+        add_header(api, "Authorization: Bearer", token, length);
     return true;
 }
 
-struct api *api_create(const char *url, bool echo)
+/* libcurl would drop a blank key, and send a line break as it is. */
+static bool add_key(struct api *api, const char *key)
 {
-    const char *const from_environment = getenv("SNIPBENCH_URL");
+    for (const char *at = key; *at; at++)
+        if (*at < ' ' || *at > '~')
+            return false;
+    add_header(api, "Idempotency-Key:", key, strlen(key));
+    return key[strspn(key, " ")] != '\0';
+}
+
+static const char *setting(const char *given, const char *variable, const char *otherwise)
+{
+    const char *const from_environment = getenv(variable);
+
+    return given ? given : from_environment && *from_environment ? from_environment : otherwise;
+}
+
+struct api *api_create(const struct api_settings *settings)
+{
+    const char *const url = setting(settings->url, "SNIPBENCH_URL", API_DEFAULT_URL);
     const char *const token = getenv("SNIPBENCH_TOKEN");
     struct api *const api = malloc(sizeof *api);
 
     if (!api)
         abort();
-    if (!url)
-        url = from_environment && *from_environment ? from_environment : API_DEFAULT_URL;
     *api = (struct api){.name = url,
-                        .echo = echo,
+                        .cacert = setting(settings->cacert, "SNIPBENCH_CACERT", NULL),
+                        .echo = settings->echo,
                         .base = curl_url(),
                         .curl = curl_easy_init(),
                         .headers = curl_slist_append(NULL, "Content-Type: application/json")};
@@ -91,6 +113,8 @@ struct api *api_create(const char *url, bool echo)
         terminal_note("\"%s\" is no daemon's address; give http://HOST:PORT or unix:PATH", url);
     else if (token && !add_token(api, token))
         terminal_note("SNIPBENCH_TOKEN holds several words or lines; give one token");
+    else if (settings->idempotency_key && !add_key(api, settings->idempotency_key))
+        terminal_note("--idempotency-key takes one line of ASCII text, such as a build's id");
     else
         return api;
     api_destroy(api);
@@ -185,6 +209,8 @@ static size_t receive(const char *data, size_t unit, size_t count, void *context
     struct api *const api = context;
     const size_t size = unit * count;
 
+    if (api->request->file && http_status(api) == 200)
+        return fwrite(data, 1, size, api->request->file);
     /* A file gets the very bytes; a terminal gets them with control characters escaped. */
     if (api->request->to_output && http_status(api) == 200 && !isatty(STDOUT_FILENO))
         return fwrite(data, 1, size, stdout);
@@ -219,6 +245,8 @@ static CURLcode transfer(struct api *api, const struct api_request *request)
     curl_easy_setopt(curl, CURLOPT_CURLU, url);
     curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, api->socket_path);
     curl_easy_setopt(curl, CURLOPT_NOPROXY, api->local ? "*" : NULL);
+    if (api->cacert)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, api->cacert);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
@@ -233,7 +261,7 @@ static CURLcode transfer(struct api *api, const struct api_request *request)
     if (!streams(request)) { /* a stream is silent for as long as a job runs */
         curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
         curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME,
-                         (long)ANSWER_SECONDS + request->wait_seconds);
+                         (long)ANSWER_SECONDS + request->wait_seconds + request->patience_seconds);
     }
     if (!body && !request->method) { /* a POST must end, to give the id of what to cancel */
         curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, stop_if_interrupted);
@@ -246,11 +274,24 @@ static CURLcode transfer(struct api *api, const struct api_request *request)
     return code;
 }
 
-static enum status explain_failure(const struct api *api, CURLcode code)
+static const char *cure_for(const struct api *api, CURLcode code)
+{
+    const bool may_need_tls = !api->socket_path && !http_status(api) &&
+                              strncasecmp(api->name, "https:", strlen("https:")) != 0;
+
+    if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
+        return "; give --cacert the daemon's certificate, and call it by a name that is in it";
+    if (may_need_tls && (code == CURLE_GOT_NOTHING || code == CURLE_RECV_ERROR))
+        return "; if the daemon has TLS, start its address with https://";
+    return "";
+}
+
+static enum status explain_failure(const struct api *api, const struct api_request *request,
+                                   CURLcode code)
 {
     if (code == CURLE_ABORTED_BY_CALLBACK)
         return STATUS_INTERRUPTED;
-    if (code == CURLE_WRITE_ERROR && ferror(stdout)) /* main says so */
+    if (code == CURLE_WRITE_ERROR && ferror(request->file ? request->file : stdout))
         return STATUS_REFUSED;
     if (code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST) {
         long error = 0;
@@ -260,8 +301,9 @@ static enum status explain_failure(const struct api *api, CURLcode code)
                              "with --url or SNIPBENCH_URL",
                              api->name, error ? strerror((int)error) : curl_easy_strerror(code));
     }
-    return terminal_fail(STATUS_UNAVAILABLE, "the connection to %s failed: %s", api->name,
-                         api->failure[0] ? api->failure : curl_easy_strerror(code));
+    return terminal_fail(STATUS_UNAVAILABLE, "the connection to %s failed: %s%s", api->name,
+                         api->failure[0] ? api->failure : curl_easy_strerror(code),
+                         cure_for(api, code));
 }
 
 static enum status explain_refusal(const struct api *api, long status)
@@ -275,9 +317,9 @@ static enum status explain_refusal(const struct api *api, long status)
                              api->name, status);
     if (api->echo)
         api_print_reply(api);
-    return terminal_fail(status >= 500 && status != 501 ? STATUS_UNAVAILABLE : STATUS_REFUSED,
-                         "%s%s", detail,
-                         status == 401 ? " (this client sends SNIPBENCH_TOKEN)" : "");
+    return terminal_fail(
+        status == 429 || (status >= 500 && status != 501) ? STATUS_UNAVAILABLE : STATUS_REFUSED,
+        "%s%s", detail, status == 401 ? " (this client sends SNIPBENCH_TOKEN)" : "");
 }
 
 enum status api_send(struct api *api, const struct api_request *request)
@@ -289,7 +331,7 @@ enum status api_send(struct api *api, const struct api_request *request)
     const CURLcode code = transfer(api, request);
     api->request = NULL;
     if (code != CURLE_OK)
-        return explain_failure(api, code);
+        return explain_failure(api, request, code);
 
     const long status = http_status(api);
     if ((status == 404 && request->may_be_missing) || (status == 200 && streams(request)))

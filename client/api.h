@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "client/status.h"
 
@@ -11,9 +12,16 @@
 
 struct api;
 
-/* url may be NULL, for SNIPBENCH_URL or the default. With echo, a refusal's JSON also goes to
- * standard output. Returns NULL if the URL or SNIPBENCH_TOKEN is malformed. */
-struct api *api_create(const char *url, bool echo);
+/* Each string may be NULL, and is borrowed. */
+struct api_settings {
+    const char *url;             /* else SNIPBENCH_URL, else the default */
+    const char *cacert;          /* else SNIPBENCH_CACERT, else the system's certificates */
+    const char *idempotency_key; /* goes with each request */
+    bool echo;                   /* a refusal's JSON also goes to standard output */
+};
+
+/* Returns NULL if a setting or SNIPBENCH_TOKEN is malformed. */
+struct api *api_create(const struct api_settings *settings);
 
 void api_destroy(struct api *api);
 
@@ -21,18 +29,20 @@ void api_destroy(struct api *api);
 typedef void api_line_reader(void *context, const char *line, size_t size);
 
 struct api_request {
-    const char *method;    /* NULL: POST with a body, else GET */
-    const char *path;      /* "/v1/jobs" */
-    const char *id;        /* escaped and added to the path, or NULL */
-    const char *suffix;    /* follows the id, or NULL */
-    json_t *query;         /* an object of strings, or NULL */
-    unsigned wait_seconds; /* how long the daemon may hold the reply back */
+    const char *method;        /* NULL: POST with a body, else GET */
+    const char *path;          /* "/v1/jobs" */
+    const char *id;            /* escaped and added to the path, or NULL */
+    const char *suffix;        /* follows the id, or NULL */
+    json_t *query;             /* an object of strings, or NULL */
+    unsigned wait_seconds;     /* how long the daemon may hold the reply back */
+    unsigned patience_seconds; /* how long it may work without a word, beyond the usual */
     const json_t *body;
     const char *text;           /* a body that is not JSON */
     bool may_be_missing;        /* 404 is a success, with no JSON */
     api_line_reader *read_line; /* if set, gets the reply as it arrives */
     void *context;
     bool to_output; /* a reply that is no refusal goes to standard output, as it arrives */
+    FILE *file;     /* or to this, if set; the caller reports its errors */
 };
 
 /* A failed job is a success here: its reply is the job. */

@@ -7,7 +7,7 @@
 
 struct command {
     const char *name;
-    const char *operand; /* the one argument that it needs, as help shows it; NULL if none */
+    const char *operand; /* the one argument as help shows it, in [ ] if optional; or NULL */
     const char *summary;
     const char *details;                     /* help text below the summary, or NULL */
     const struct option_spec *const *tables; /* its options beside the common ones; may be NULL */
@@ -17,3 +17,4 @@ struct command {
 extern const struct command run_command, inspect_command, batch_command, get_command,
     cancel_command, results_command, host_command, doctor_command, events_command;
 extern const struct command compare_command, history_command, replay_command, import_command;
+extern const struct command delete_command, backup_command, metrics_command;

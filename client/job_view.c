@@ -183,6 +183,8 @@ static void print_job(const json_t *job, bool verbose)
     terminal_line("job    %s (%s)", member_text(job, "id"), member_text(job, "state"));
     if (*member_text(job, "name"))
         terminal_line("name   %s", member_text(job, "name"));
+    if (*member_text(job, "submitter"))
+        terminal_line("from   %s", member_text(job, "submitter"));
     json_object_foreach (json_object_get(job, "labels"), key, value)
         terminal_line("label  %s=%s", key, json_string_value(value));
     if (json_object_get(result, "counts")) {

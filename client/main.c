@@ -9,9 +9,10 @@
 #include "proto/spelling.h"
 
 static const struct command *const commands[] = {
-    &run_command,     &inspect_command, &batch_command,   &get_command,    &cancel_command,
-    &results_command, &compare_command, &history_command, &replay_command, &import_command,
-    &host_command,    &doctor_command,  &events_command,
+    &run_command,    &inspect_command, &batch_command,   &get_command,
+    &cancel_command, &results_command, &compare_command, &history_command,
+    &replay_command, &import_command,  &host_command,    &doctor_command,
+    &events_command, &delete_command,  &backup_command,  &metrics_command,
 };
 
 static void print_overview(void)
@@ -64,12 +65,17 @@ static enum status execute(const struct command *command, const struct arguments
         return terminal_fail(STATUS_REFUSED,
                              "%s takes only options, and \"%s\" is none; see --help", command->name,
                              arguments->operands[0]);
-    if (command->operand && arguments->operand_count != 1)
+    if (command->operand && arguments->operand_count != 1 &&
+        (arguments->operand_count || command->operand[0] != '['))
         return terminal_fail(
             STATUS_REFUSED, "%s takes one argument, %s; %s", command->name, command->operand,
             arguments->operand_count ? "put quotes around one that has spaces" : "see --help");
 
-    struct api *const api = api_create(options_value(arguments, "url"), arguments->json);
+    struct api *const api = api_create(
+        &(struct api_settings){.url = options_value(arguments, "url"),
+                               .cacert = options_value(arguments, "cacert"),
+                               .idempotency_key = options_value(arguments, "idempotency-key"),
+                               .echo = arguments->json});
     if (!api)
         return STATUS_REFUSED;
     const enum status status = command->run(arguments, api);
@@ -83,7 +89,7 @@ static int command_index(int argc, char **argv)
     int index = 1;
 
     while (index < argc && argv[index][0] == '-')
-        index += strcmp(argv[index], "--url") == 0 ? 2 : 1;
+        index += options_is_common_with_value(argv[index]) ? 2 : 1;
     return MIN_OF(index, argc);
 }
 

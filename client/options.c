@@ -13,6 +13,8 @@ enum { MAX_OPTIONS = 64, FIRST_OPTION_CODE = 256, HELP_COLUMN = 30 };
 static const struct option_spec common_options[] = {
     {"help", .help = "show this help"},
     {"url", "URL", .help = "the daemon, or unix:PATH (SNIPBENCH_URL; " API_DEFAULT_URL ")"},
+    {"cacert", "FILE", .help = "for https, trust this certificate (SNIPBENCH_CACERT)"},
+    {"idempotency-key", "KEY", .help = "submit only once, however often this is run with KEY"},
     {"json", .help = "print the API's own JSON"},
     {0},
 };
@@ -86,6 +88,14 @@ enum status options_parse(int argc, char **argv, const struct option_spec *const
     out->operand_count = (size_t)(argc - optind);
     out->json = options_value(out, "json") != NULL;
     return STATUS_OK;
+}
+
+bool options_is_common_with_value(const char *argument)
+{
+    for (const struct option_spec *spec = common_options; spec->name; spec++)
+        if (spec->value && strncmp(argument, "--", 2) == 0 && strcmp(argument + 2, spec->name) == 0)
+            return true;
+    return false;
 }
 
 void options_print_help(const struct option_spec *const *tables)

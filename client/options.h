@@ -38,6 +38,9 @@ struct arguments {
 enum status options_parse(int argc, char **argv, const struct option_spec *const *tables,
                           struct arguments *out);
 
+/* Whether the next argument is this one's value, as after "--url". */
+bool options_is_common_with_value(const char *argument);
+
 void options_print_help(const struct option_spec *const *tables);
 
 /* NULL if the option was not given. */

@@ -3,12 +3,13 @@
 #include "client/command.h"
 #include "client/job_view.h"
 #include "client/member.h"
+#include "client/results.h"
 #include "client/terminal.h"
 #include "proto/macros.h"
 
 enum { DEFAULT_LIMIT = 20, LARGEST_PAGE = 1000 };
 
-static const struct option_spec options[] = {
+const struct option_spec results_filter_options[] = {
     {"name", "NAME", "of this benchmark", "name", false},
     {"label", "KEY=VALUE", "with this label", "label", true},
     {"batch", "ID", "of this batch, in the order submitted", "batch", false},
@@ -16,8 +17,13 @@ static const struct option_spec options[] = {
     {"host", "HOST", "measured on this host", "host", false},
     {"state", "STATE", "done, failed or cancelled", "state", false},
     {"stable", "true|false", "only stable results, or only the others", "stable", false},
+    {"submitter", "NAME", "submitted with the token of this name", "submitter", false},
     {"since", "TIME", "from this time on, such as 2025-01-31T12:00:00Z", "since", false},
     {"until", "TIME", "before this time", "until", false},
+    {0},
+};
+
+static const struct option_spec options[] = {
     {"limit", "N", "show at most this many (20)", NULL, false},
     {"all", NULL, "show every match", NULL, false},
     {"cursor", "CURSOR", "go on where an earlier listing ended", "cursor", false},
@@ -105,6 +111,6 @@ const struct command results_command = {
     .details =
         "With --json, each page of up to 1000 jobs is one line. The formats are json, ndjson,\n"
         "csv, exegesis, gbench, bmf, bmf1 and github-action.",
-    .tables = OPTION_TABLES(options),
+    .tables = OPTION_TABLES(results_filter_options, options),
     .run = results,
 };

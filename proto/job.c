@@ -355,25 +355,47 @@ static const char *first_given(const json_t *json, const char *const *names)
     return *names;
 }
 
-static bool check_function(const json_t *json, struct job *job, struct error *err)
+static bool refuse_snippet_fields(const json_t *json, struct error *err)
 {
-    static const char *const of_functions[] = {"symbol", "args", "arg_sets", NULL};
     static const char *const of_snippets[] = {
         "registers",    "memory",           "init", "unroll", "loops", "repetition",
         "code_address", "alignment_offset", NULL};
-    const bool is_function = job->source == SOURCE_OBJECT;
-    const char *const stray = first_given(json, is_function ? of_snippets : of_functions);
+    const char *const stray = first_given(json, of_snippets);
 
-    if (stray) {
-        error_set(err, ERROR_INVALID, "%s",
-                  is_function ? "this is for snippets; a function starts from its args alone"
-                              : "this is for a function, which is given as object");
-        return error_locate(err, "/%s", stray);
+    if (!stray)
+        return true;
+    error_set(err, ERROR_INVALID, "this is for snippets; a function starts from its args alone");
+    return error_locate(err, "/%s", stray);
+}
+
+static bool check_function(const json_t *json, struct job *job, struct error *err)
+{
+    static const char *const of_functions[] = {"symbol", "args", "arg_sets", NULL};
+    const char *const given = first_given(json, of_functions);
+
+    if (!given && job->source != SOURCE_OBJECT)
+        return true;
+    if (job->source != SOURCE_OBJECT && job->source != SOURCE_ASM) {
+        error_set(err, ERROR_INVALID, "this is for a function, which is given as object or asm");
+        return error_locate(err, "/%s", given);
     }
     if (job->mode != MODE_COUNT && first_given(json, of_functions + 2))
         return error_invalid(err, "/arg_sets",
                              "arg_sets: this is for mode count; to time several, post a batch");
-    return !is_function || job->arg_sets || make_arg_sets(1, job, err);
+    return refuse_snippet_fields(json, err) && (job->arg_sets || make_arg_sets(1, job, err));
+}
+
+bool job_as_function(const struct job *job, struct job *out, struct error *err)
+{
+    static struct argument_list none;
+
+    *out = *job;
+    out->source = SOURCE_OBJECT;
+    if (!out->arg_sets) {
+        out->arg_sets = &none;
+        out->arg_set_count = 1;
+    }
+    return refuse_snippet_fields(job->json, err);
 }
 
 bool job_parse(json_t *json, struct job *out, struct error *err)

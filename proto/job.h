@@ -76,6 +76,10 @@ bool job_check_hex(const struct job *job, struct error *err);
 bool job_check_object_size(size_t size, struct error *err);
 
 /* Accepts a zeroed job. */
+/* A view of a job whose asm defines a function, which lacks only its object. It borrows from job,
+ * and is not freed. Refuses fields that only snippets have. */
+bool job_as_function(const struct job *job, struct job *out, struct error *err);
+
 void job_free(struct job *job);
 
 const char *job_mode_name(enum job_mode mode);

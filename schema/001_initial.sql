@@ -181,6 +181,9 @@ CREATE TABLE comparison_queue (
     PRIMARY KEY (comparison, position)
 ) STRICT, WITHOUT ROWID;
 
+CREATE INDEX comparison_queue_by_base ON comparison_queue (base);
+CREATE INDEX comparison_queue_by_head ON comparison_queue (head);
+
 CREATE TABLE comparison_items (
     comparison TEXT NOT NULL REFERENCES comparisons,
     benchmark INTEGER NOT NULL,

@@ -295,7 +295,7 @@ bool annotations_apply(const struct text *text, struct snippet *snippet, struct 
     return ok;
 }
 
-bool annotations_refuse(const struct text *text, struct error *err)
+bool annotations_refuse(const struct text *text, const char *cure, struct error *err)
 {
     for (size_t i = 0; i < text->comments.count; i++) {
         const struct annotation *annotation;
@@ -303,8 +303,8 @@ bool annotations_refuse(const struct text *text, struct error *err)
         if (!recognise(&text->comments.items[i], &annotation, err))
             return false;
         if (annotation)
-            return text_error(err, text->comments.items[i].line,
-                              "%s has no effect here; move it to asm", annotation->name);
+            return text_error(err, text->comments.items[i].line, "%s has no effect here; %s",
+                              annotation->name, cure);
     }
     return true;
 }

@@ -9,4 +9,4 @@
 bool annotations_apply(const struct text *text, struct snippet *snippet, struct error *err);
 
 /* For text in which they would have no effect: fails if there is one. */
-bool annotations_refuse(const struct text *text, struct error *err);
+bool annotations_refuse(const struct text *text, const char *cure, struct error *err);

@@ -231,24 +231,53 @@ static bool take_code(const struct run *run, const struct bytes *object, struct 
     }
 }
 
+/* Runs as on the run's input. The caller frees object, which is empty after a failure. */
+static bool assemble(const struct run *run, struct bytes *object, struct error *err)
+{
+    const struct assembler *const assembler = run->assembler;
+    struct tool_result result = {0};
+
+    if (!assembler->plain)
+        return error_set(err, assembler->absent.code, "only hex can be measured here: %s",
+                         assembler->absent.message);
+    const bool ok = tool_run(assembler->plain, run->input.data, run->input.size, &result, err) &&
+                    (result.end == TOOL_SUCCEEDED || explain_failure(run, &result, err));
+    if (ok) {
+        *object = result.output;
+        result.output = (struct bytes){0};
+    }
+    tool_result_free(&result);
+    return ok;
+}
+
 bool assembler_run(struct assembler *assembler, const struct text *text, enum job_syntax syntax,
                    struct bytes *out, struct error *err)
 {
     struct run run = {assembler, text, dialect_choose(text, syntax), {0}};
-    struct tool_result result = {0};
+    struct bytes object = {0};
 
     *out = (struct bytes){0};
     if (!text->statements.count)
         return true;
-    if (!assembler->plain)
-        return error_set(err, assembler->absent.code, "only hex can be measured here: %s",
-                         assembler->absent.message);
     const bool ok = dialect_write(text, run.syntax, &run.input, err) &&
-                    tool_run(assembler->plain, run.input.data, run.input.size, &result, err) &&
-                    (result.end == TOOL_SUCCEEDED ? take_code(&run, &result.output, out, err)
-                                                  : explain_failure(&run, &result, err));
+                    assemble(&run, &object, err) && take_code(&run, &object, out, err);
 
-    tool_result_free(&result);
+    free(object.data);
+    free(run.input.data);
+    return ok;
+}
+
+bool assembler_make_object(struct assembler *assembler, const struct text *text,
+                           enum job_syntax syntax, struct bytes *out, struct error *err)
+{
+    struct run run = {assembler, text, dialect_choose(text, syntax), {0}};
+    bool ok = dialect_write(text, run.syntax, &run.input, err);
+
+    *out = (struct bytes){0};
+    if (ok) {
+        run.input.size -= strlen(DIALECT_END_LINE); /* its symbol would be listed */
+        ok = assemble(&run, out, err);
+    }
     free(run.input.data);
     return ok;
 }

@@ -8,3 +8,7 @@
  * job error, and leaves out empty. */
 bool assembler_run(struct assembler *assembler, const struct text *text, enum job_syntax syntax,
                    struct bytes *out, struct error *err);
+
+/* As assembler_run, but gives the whole ELF object. text has a statement. */
+bool assembler_make_object(struct assembler *assembler, const struct text *text,
+                           enum job_syntax syntax, struct bytes *out, struct error *err);

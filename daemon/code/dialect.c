@@ -58,6 +58,46 @@ static const char *skip_labels(const char *statement)
     return statement;
 }
 
+/* Mangled names may be quoted, or hold a $. */
+static bool has_label(const char *statement)
+{
+    return *text_next_token(statement) == ':' || statement[strcspn(statement, " \t:")] == ':';
+}
+
+static bool has_one_of(const char *statement, const char *const *words)
+{
+    while (*statement && !is_one_of(statement, words))
+        statement = text_next_token(statement);
+    return *statement != '\0';
+}
+
+bool dialect_exports(const struct text *text)
+{
+    static const char *const exports[] = {".globl", ".global", ".weak", NULL};
+
+    for (size_t i = 0; i < text->statements.count; i++)
+        if (is_one_of(skip_labels(text->statements.items[i].text), exports))
+            return true;
+    return false;
+}
+
+bool dialect_defines_function(const struct text *text)
+{
+    static const char *const types[] = {"function", "STT_FUNC", NULL};
+    static const char *const returns[] = {"ret", "retq", NULL};
+    bool labelled = false, function = false;
+
+    for (size_t i = 0; i < text->statements.count; i++) {
+        const char *const statement = text->statements.items[i].text;
+
+        labelled |= has_label(statement);
+        if (!labelled && *statement != '.' && *text_next_token(statement) != '=')
+            return false;
+        function |= has_one_of(statement, text_token_is(statement, ".type") ? types : returns);
+    }
+    return function && dialect_exports(text);
+}
+
 static bool check_directive(const char *first, uint32_t line, struct error *err)
 {
     static const char *const other_modes[] = {".code16", ".code16gcc", ".code32", NULL};
@@ -122,7 +162,9 @@ static bool write_statement(const struct text_piece *statement, bool last, struc
     if (text_token_is(first, ".end") && !last)
         return text_error(err, statement->line,
                           ".end would drop the code after it; remove one or the other");
-    if (text_token_is(first, ".end"))
+    /* Clang's .addrsig only informs a linker, and as does not know it. */
+    if (text_token_is(first, ".end") || text_token_is(first, ".addrsig") ||
+        text_token_is(first, ".addrsig_sym"))
         fwrite(statement->text, 1, (size_t)(first - statement->text), out);
     else if (!mode->intel)
         fputs(statement->text, out);
@@ -159,7 +201,7 @@ bool dialect_write(const struct text *text, enum job_syntax syntax, struct bytes
     fputs(mode.intel ? ".intel_syntax noprefix\n" : ".att_syntax\n", stream);
     for (size_t i = 0; ok && i < count; i++)
         ok = write_statement(&text->statements.items[i], i + 1 == count, &mode, stream, err);
-    fputs(DIALECT_END_SYMBOL " = 1\n", stream);
+    fputs(DIALECT_END_LINE, stream);
     const bool written = !ferror(stream);
 
     if (fclose(stream) || !written)

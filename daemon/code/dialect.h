@@ -6,6 +6,14 @@
 
 /* Defined by the input's last line, so an object without it is of text that was cut short. */
 #define DIALECT_END_SYMBOL "snipbench.end"
+#define DIALECT_END_LINE DIALECT_END_SYMBOL " = 1\n"
+
+/* Whether text has a global symbol. */
+bool dialect_exports(const struct text *text);
+
+/* Whether it also has no code before its first label, and a ret or a .type of
+ * function. */
+bool dialect_defines_function(const struct text *text);
 
 /* What was asked for, else AT&T if a %register occurs, else Intel. */
 enum job_syntax dialect_choose(const struct text *text, enum job_syntax asked);

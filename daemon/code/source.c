@@ -4,6 +4,7 @@
 
 #include "daemon/code/annotations.h"
 #include "daemon/code/assembler.h"
+#include "daemon/code/dialect.h"
 
 static bool copy_fields(const struct job *job, struct snippet *out, struct error *err)
 {
@@ -50,6 +51,13 @@ static bool split(const char *source, struct text *out, struct error *err)
     return text_split(source, out, err);
 }
 
+static void mention_line_breaks(const struct text *text, struct error *err)
+{
+    if (err->code == ERROR_ASSEMBLY && text->maybe_joined)
+        reword(err, "",
+               " (if this was a file: curl -d removes its line breaks, --data-binary keeps them)");
+}
+
 static bool take_asm(struct assembler *assembler, const struct job *job, struct snippet *out,
                      struct error *err)
 {
@@ -59,9 +67,8 @@ static bool take_asm(struct assembler *assembler, const struct job *job, struct 
                     (out->code.size ||
                      text_error(err, 1, "the text is empty of instructions; give at least one"));
 
-    if (!ok && err->code == ERROR_ASSEMBLY && text.maybe_joined)
-        reword(err, "",
-               " (if this was a file: curl -d removes its line breaks, --data-binary keeps them)");
+    if (!ok)
+        mention_line_breaks(&text, err);
     text_free(&text);
     return ok;
 }
@@ -70,7 +77,8 @@ static bool take_init(struct assembler *assembler, const struct job *job, struct
                       struct error *err)
 {
     struct text text;
-    const bool ok = split(job->init, &text, err) && annotations_refuse(&text, err) &&
+    const bool ok = split(job->init, &text, err) &&
+                    annotations_refuse(&text, "move it to asm", err) &&
                     assembler_run(assembler, &text, job->syntax, out, err);
 
     text_free(&text);
@@ -87,5 +95,35 @@ bool source_build_snippet(struct assembler *assembler, const struct job *job, st
 
     if (!ok)
         snippet_free(out);
+    return ok;
+}
+
+static bool take_function(struct assembler *assembler, const struct job *job,
+                          const struct text *text, struct job *out, struct error *err)
+{
+    if (!job_as_function(job, out, err))
+        return text_error(err, 0, "%s (the text defines a global function)", err->message);
+    if (!text_find_token(text, ".type") && !dialect_exports(text))
+        return text_error(err, 1,
+                          "the text defines no function for symbol or args; start one with "
+                          "\".globl f\" and \"f:\"");
+    return annotations_refuse(text, "a function starts from its args alone", err) &&
+           assembler_make_object(assembler, text, job->syntax, &out->object, err);
+}
+
+bool source_find_function(struct assembler *assembler, const struct job *job, struct job *out,
+                          struct error *err)
+{
+    struct text text;
+
+    *out = (struct job){0};
+    if (job->source != SOURCE_ASM)
+        return true;
+    const bool ok =
+        split(job->text, &text, err) && (!(job->arg_sets || dialect_defines_function(&text)) ||
+                                         take_function(assembler, job, &text, out, err));
+    if (!ok)
+        mention_line_breaks(&text, err);
+    text_free(&text);
     return ok;
 }

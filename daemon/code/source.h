@@ -18,3 +18,9 @@ void assembler_destroy(struct assembler *assembler);
  * fills err with a job error and leaves nothing to free. */
 bool source_build_snippet(struct assembler *assembler, const struct job *job, struct snippet *out,
                           struct error *err);
+
+/* If the job's asm defines a global function, or comes with symbol or args, fills out as if it had
+ * been given as that object; else leaves out zeroed. out borrows from job, but for its object,
+ * which the caller frees either way. On failure fills err with a job error. */
+bool source_find_function(struct assembler *assembler, const struct job *job, struct job *out,
+                          struct error *err);

@@ -120,7 +120,7 @@ bool results_delete_one(struct request *request, struct error *err)
         return false;
     if (pending || deletion.kept)
         return error_set(err, ERROR_CONFLICT, "%s has not ended; wait for it, or cancel it first",
-                         pending ? "the job" : "the job's batch");
+                         pending ? "the job" : "the job's batch or comparison");
     if (!deletion.deleted)
         return error_set(err, ERROR_NOT_FOUND,
                          "there is no job %s; to delete a batch's results, filter by batch",

@@ -1,5 +1,7 @@
 #include "daemon/pool/execute.h"
 
+#include <stdlib.h>
+
 #include "daemon/code/summary.h"
 #include "daemon/measure/count/count.h"
 #include "daemon/measure/decode.h"
@@ -79,15 +81,29 @@ static bool execute_instruction(const struct toolchain *tools, struct station *s
            add_summary(out, summary_of_snippet(&code), err);
 }
 
-bool execute_job(const struct toolchain *tools, struct station *station,
-                 struct trip_times *trip_times, const struct job *job,
-                 const struct run_control *control, struct result *out, struct error *err)
+static bool execute_as_given(const struct toolchain *tools, struct station *station,
+                             struct trip_times *trip_times, const struct job *job,
+                             const struct run_control *control, struct result *out,
+                             struct error *err)
 {
     if (job->source == SOURCE_INSTRUCTION)
         return execute_instruction(tools, station, trip_times, job, control, out, err);
     if (job->source == SOURCE_OBJECT)
         return execute_function(tools, station, job, control, out, err);
     return execute_snippet(tools, station, job, control, out, err);
+}
+
+bool execute_job(const struct toolchain *tools, struct station *station,
+                 struct trip_times *trip_times, const struct job *job,
+                 const struct run_control *control, struct result *out, struct error *err)
+{
+    struct job function;
+    const bool ok = source_find_function(tools->assembler, job, &function, err) &&
+                    execute_as_given(tools, station, trip_times,
+                                     function.object.data ? &function : job, control, out, err);
+
+    free(function.object.data);
+    return ok;
 }
 
 static json_t *inspect_code(const struct bytes *code)
@@ -112,7 +128,8 @@ static json_t *inspect_image(const struct image *image, const struct job *job)
                      image->problem.code ? error_to_json(&image->problem) : NULL);
 }
 
-json_t *execute_inspection(const struct toolchain *tools, const struct job *job, struct error *err)
+static json_t *inspect_as_given(const struct toolchain *tools, const struct job *job,
+                                struct error *err)
 {
     struct snippet snippet = {0};
     struct image image = {0};
@@ -132,5 +149,16 @@ json_t *execute_inspection(const struct toolchain *tools, const struct job *job,
     }
     image_free(&image);
     snippet_free(&snippet);
+    return json;
+}
+
+json_t *execute_inspection(const struct toolchain *tools, const struct job *job, struct error *err)
+{
+    struct job function;
+    json_t *const json = source_find_function(tools->assembler, job, &function, err)
+                             ? inspect_as_given(tools, function.object.data ? &function : job, err)
+                             : NULL;
+
+    free(function.object.data);
     return json;
 }

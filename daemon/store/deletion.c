@@ -24,7 +24,9 @@ static void delete_piece(struct database *db, void *context)
         id_format(&piece->refs[i], id);
         sqlite3_stmt *const row = database_row(
             db,
-            "SELECT EXISTS (SELECT 1 FROM queue WHERE submission = batch) FROM jobs WHERE id = ?",
+            "SELECT EXISTS (SELECT 1 FROM queue WHERE submission = batch)"
+            " OR EXISTS (SELECT 1 FROM comparison_queue WHERE base = ended)"
+            " OR EXISTS (SELECT 1 FROM comparison_queue WHERE head = ended) FROM jobs WHERE id = ?",
             SQL_VALUES(sql_text(id)));
         if (!row)
             continue;

@@ -1,5 +1,5 @@
 /* Deleting jobs that have ended. The schema's triggers remove all that only they used. Jobs of a
- * batch that has not ended are kept. */
+ * batch or a comparison that has not ended are kept. */
 #pragma once
 
 #include "daemon/store/store.h"

@@ -197,6 +197,7 @@ START_TEST(tls_serves_only_clients_that_trust_its_certificate)
     const struct client_setup farm = {.environment = ARGS("SNIPBENCH_TOKEN=" FARM)};
     char cert[DAEMON_PATH_SIZE], key[DAEMON_PATH_SIZE], plain[DAEMON_PATH_SIZE];
 
+    snprintf(server.url, sizeof server.url, "unix:absent");
     daemon_write_file(&server, "cert.pem", "", cert);
     daemon_write_file(&server, "key.pem", "", key);
     client_expect(&server, 0, &(struct client_setup){.program = "/usr/bin/openssl"},

@@ -134,7 +134,7 @@ START_TEST(a_batch_keeps_its_results_until_it_ends_and_goes_with_the_last)
                                        "," ENDLESS_JOB "," ENDLESS_JOB "]}");
 
     http_delete(server.http, "/v1/jobs/%s-0", batch.text);
-    api_expect_problem(http_delete(server.http, "/v1/results/%s-0", batch.text), 409, "batch has");
+    api_expect_problem(http_delete(server.http, "/v1/results/%s-0", batch.text), 409, "batch or");
     api_expect_problem(http_delete(server.http, "/v1/results/%s-1", batch.text), 409, "job has");
     ck_assert_double_eq(
         json_number_at(http_delete(server.http, "/v1/results?all=true")->json, "kept"), 1);
