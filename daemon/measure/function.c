@@ -23,6 +23,8 @@ struct study {
     const struct job_controls *controls;
     const struct run_control *control;
     struct call call;
+    once_runner *run; /* NULL for once_run */
+    void *run_context;
 
     struct output outputs[LIMIT_ARGUMENTS];
     size_t output_count, output_bytes;
@@ -57,25 +59,19 @@ static bool find_outputs(struct study *study)
     return study->before != NULL;
 }
 
-/* The outputs, then the object's data. */
-static size_t list_ranges(const struct study *study, struct address_range out[LIMIT_ARGUMENTS + 1])
-{
-    const struct mapping *const data = &study->call.image->segments[SEGMENT_DATA];
-
-    for (size_t i = 0; i < study->output_count; i++)
-        out[i] = study->outputs[i].range;
-    out[study->output_count] = (struct address_range){data->address, data->size};
-    return study->output_count + 1;
-}
-
+/* Reads back the outputs, then the object's data. */
 static bool run_once(const struct study *study, const struct snippet *snippet,
                      struct once_outcome *out, struct error *err)
 {
+    const struct mapping *const data = &study->call.image->segments[SEGMENT_DATA];
     struct address_range ranges[LIMIT_ARGUMENTS + 1];
-    const struct once_request request = {snippet, ranges,
-                                         .range_count = list_ranges(study, ranges)};
+    const struct once_request request = {snippet, ranges, .range_count = study->output_count + 1};
 
-    return once_run(study->station, &request, study->control, out, err);
+    for (size_t i = 0; i < study->output_count; i++)
+        ranges[i] = study->outputs[i].range;
+    ranges[study->output_count] = (struct address_range){data->address, data->size};
+    return study->run ? study->run(study->run_context, &request, out, err)
+                      : once_run(study->station, &request, study->control, out, err);
 }
 
 static bool call_first(struct study *study, struct error *err)
@@ -280,26 +276,20 @@ static bool time_calls(const struct study *study, const struct counter_request *
     return ok;
 }
 
-bool function_call_once(struct station *station, const struct call *call,
-                        const struct job_controls *controls, const struct run_control *control,
-                        struct first_call *out, struct error *err)
+json_t *function_call_once(const struct call *call, const struct job_controls *controls,
+                           once_runner *run, void *context, struct error *err)
 {
-    struct study study = {station, controls, control, .call = *call};
+    struct study study = {.controls = controls, .call = *call, .run = run, .run_context = context};
     const bool ok = (find_outputs(&study) || error_out_of_memory(err)) && call_first(&study, err);
 
     for (size_t i = 0; i < study.output_count; i++)
         study.outputs[i].restored = false;
-    out->range_count = list_ranges(&study, out->ranges);
-    out->outcome = study.first;
-    out->outputs = ok ? describe_outputs(&study) : NULL;
+    json_t *const outputs = ok ? describe_outputs(&study) : NULL;
+    if (ok && !outputs)
+        error_out_of_memory(err);
+    once_free(&study.first);
     free(study.before);
-    return ok && (out->outputs || error_out_of_memory(err));
-}
-
-void function_free_call(struct first_call *call)
-{
-    once_free(&call->outcome);
-    json_decref(call->outputs);
+    return outputs;
 }
 
 bool function_measure(struct station *station, const struct image *image, const struct job *job,

@@ -4,20 +4,14 @@
 #include "daemon/measure/call.h"
 #include "daemon/measure/once.h"
 
-/* A call on fresh arguments and a fresh image. */
-struct first_call {
-    struct address_range ranges[LIMIT_ARGUMENTS + 1]; /* all that it may write, but the stack */
-    size_t range_count;
-    struct once_outcome outcome;
-    json_t *outputs; /* a result's "returned", "buffers" and "input" */
-};
+/* Does what once_run does, in a way of its own. */
+typedef bool once_runner(void *context, const struct once_request *request,
+                         struct once_outcome *out, struct error *err);
 
-/* The caller frees out, also on failure. */
-bool function_call_once(struct station *station, const struct call *call,
-                        const struct job_controls *controls, const struct run_control *control,
-                        struct first_call *out, struct error *err);
-
-void function_free_call(struct first_call *call);
+/* Has run make one call on fresh arguments. Returns a result's "returned", "buffers" and "input";
+ * NULL on failure. */
+json_t *function_call_once(const struct call *call, const struct job_controls *controls,
+                           once_runner *run, void *context, struct error *err);
 
 /* A first call on fresh arguments shows what the function returns and changes; then it is timed in
  * another process. Fills out as measure_snippet does, but for its code and code_hash. */

@@ -11,7 +11,7 @@
 /* Each undefined symbol has an address of its own in here, where nothing is mapped. */
 #define IMAGE_UNDEFINED_ADDRESS 0x32000000ULL
 #define IMAGE_UNDEFINED_STEP 1024ULL
-/* Free up to 2 GiB: code and data placed here reach all of the image, and it reaches them. */
+/* Free up to 2 GiB, and so within reach of a call. */
 #define IMAGE_SPARE_ADDRESS 0x40000000ULL
 
 enum image_segment { SEGMENT_CODE, SEGMENT_CONSTANTS, SEGMENT_DATA, SEGMENT_COUNT };

@@ -140,6 +140,52 @@ START_TEST(a_refusal_names_the_original_instruction)
 }
 END_TEST
 
+START_TEST(wild_and_endless_code_fails_as_when_timed)
+{
+    static const char *const cases[][2] = {
+        {"nop; mov dword ptr [0x40000000], 1", "memory_fault"},
+        {"nop; call rdi", "memory_fault"},
+        {"nop; call f", "memory_fault"},
+        {"nop; syscall", "forbidden_syscall"},
+        {"nop; int3", "trap"},
+        {"nop; div edi", "arithmetic_fault"},
+        {"nop; 1: jmp 1b", "timeout"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char text[128];
+
+        snprintf(text, sizeof text, ".intel_syntax noprefix; .globl f; f: %s; ret\n", cases[i][0]);
+        const struct object object = compile_text("gcc -x assembler", text);
+        json_t *const timed = run(&object, "int:0", json_pack("{si}", "timeout_ms", 900));
+        json_t *const job =
+            run(&object, "int:0", json_pack("{si ss}", "timeout_ms", 900, "mode", "count"));
+
+        ck_assert_str_eq(json_text_at(job, "error.code"), cases[i][1]);
+        if (strcmp(cases[i][1], "timeout") == 0)
+            ck_assert_int_eq(json_number_at(job, "error.offset"), 1);
+        else
+            ck_assert_str_eq(json_text_at(job, "error.detail"),
+                             json_text_at(timed, "error.detail"));
+        json_decref(timed);
+        json_decref(job);
+    }
+}
+END_TEST
+
+START_TEST(a_call_of_200_million_instructions_needs_no_options)
+{
+    const struct object object =
+        compile_text("gcc -x assembler", ".intel_syntax noprefix; .globl f\n"
+                                         "f: call 1f; dec edi; jnz f; 1: ret\n");
+    json_t *const job = run(&object, "int:50000000", in_mode("count"));
+
+    ck_assert_int_eq(json_number_at(job, "result.counts.total"), 200000001);
+    ck_assert_int_eq(json_number_at(job, "result.measurements.0.per_snippet"), 200000001);
+    json_decref(job);
+}
+END_TEST
+
 START_TEST(outputs_are_those_of_a_timed_job_and_counts_repeat)
 {
     static const char args[] = "buffer:4096:random=int32 int:1024 double:1.5";
@@ -193,6 +239,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, argument_sets_are_counted_apart_and_together);
     tcase_add_test(tests, a_fault_names_its_argument_set_and_the_original_instruction);
     tcase_add_test(tests, a_refusal_names_the_original_instruction);
+    tcase_add_test(tests, wild_and_endless_code_fails_as_when_timed);
+    tcase_add_test(tests, a_call_of_200_million_instructions_needs_no_options);
     tcase_add_test(tests, outputs_are_those_of_a_timed_job_and_counts_repeat);
     tcase_add_test(tests, the_client_shows_each_argument_set);
     return suite;

@@ -110,8 +110,7 @@ void census_free(struct census *census)
     *census = (struct census){0};
 }
 
-/* 0 unless a run could have left these counters. */
-static uint64_t checked_total(const struct listing *listing, const uint64_t *counters)
+uint64_t census_total(const struct listing *listing, const uint64_t *counters)
 {
     struct cursor cursor = {listing, .counters = counters};
     uint64_t total = 0;
@@ -125,10 +124,10 @@ static uint64_t checked_total(const struct listing *listing, const uint64_t *cou
     return total;
 }
 
-bool census_add(struct census *census, const uint64_t *counters, json_t *details, struct error *err)
+bool census_add(struct census *census, const uint64_t *counters, struct error *err)
 {
     const struct listing *const listing = census->listing;
-    const uint64_t total = checked_total(listing, counters);
+    const uint64_t total = census_total(listing, counters);
 
     if (!total)
         return error_set(err, ERROR_MEMORY_FAULT, "the code overwrote its counters");
@@ -136,9 +135,7 @@ bool census_add(struct census *census, const uint64_t *counters, json_t *details
     for (uint32_t i = 0; i < listing->counter_count; i++)
         census->counters[i] += counters[i];
 
-    json_t *const invocation = summary_json(listing, counters);
-    return (json_array_append_new(census->invocations, invocation) == 0 &&
-            (!details || json_object_update(invocation, details) == 0)) ||
+    return json_array_append_new(census->invocations, summary_json(listing, counters)) == 0 ||
            error_out_of_memory(err);
 }
 

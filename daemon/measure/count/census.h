@@ -17,10 +17,11 @@ bool census_create(const struct listing *listing, struct census *out);
 /* Accepts a zeroed census. */
 void census_free(struct census *census);
 
-/* Adds the counters of one run, which are not trusted, and lists the run as an invocation with its
- * totals and the members of details, which may be NULL. */
-bool census_add(struct census *census, const uint64_t *counters, json_t *details,
-                struct error *err);
+/* The instructions that one run executed; 0 unless a run could have left these counters. */
+uint64_t census_total(const struct listing *listing, const uint64_t *counters);
+
+/* Adds the counters of one run, which are not trusted, and its totals as an invocation. */
+bool census_add(struct census *census, const uint64_t *counters, struct error *err);
 
 /* The first instruction that ran and whose result differs from run to run, or NULL. */
 const struct listed *census_find_unrepeatable(const struct listing *listing,

@@ -11,6 +11,8 @@
 
 /* No page is mapped on demand here, so a snippet's own addresses are all free. */
 #define SNIPPET_COPY_ADDRESS (SANDBOX_IMAGE_ADDRESS + (512 << 20))
+/* A call has no such pages, but its buffers can fill that range with their contents. */
+#define FUNCTION_COPY_ADDRESS (SANDBOX_END_ADDRESS + (1ULL << 30))
 
 /* What to count, and how far that has come. */
 struct counting {
@@ -31,23 +33,23 @@ struct counting {
     const struct listed *unrepeatable;
 };
 
-/* outputs, which may be NULL, describes the invocation. */
-static bool count_copy(struct counting *counting, const struct once_request *plain,
-                       const struct once_outcome *plain_outcome, json_t *outputs, struct error *err)
+static bool run_counted(void *context, const struct once_request *plain, struct once_outcome *out,
+                        struct error *err)
 {
-    const struct execution_request request = {
-        counting->station, counting->control,  plain,
-        plain_outcome,     &counting->listing, &counting->rewriting};
+    struct counting *const counting = context;
+    const struct execution_request request = {counting->station, counting->control, plain,
+                                              &counting->listing, &counting->rewriting};
     struct execution execution;
     const bool ok = execution_count(&request, &execution, err) &&
-                    census_add(&counting->census, execution.counters, outputs, err);
+                    census_add(&counting->census, execution.counters, err);
 
     counting->must_repeat = execution.missed && counting->root_count < LIMIT_HIDDEN_TARGETS;
     if (counting->must_repeat)
         counting->roots[counting->root_count++] = execution.missed_offset;
     if (ok && !counting->unrepeatable)
         counting->unrepeatable = census_find_unrepeatable(&counting->listing, execution.counters);
-    once_free(&execution.counted);
+    *out = execution.counted;
+    free(execution.counters);
     return ok;
 }
 
@@ -55,8 +57,7 @@ static bool invoke_snippet(struct counting *counting, struct result *out, struct
 {
     const struct once_request plain = {counting->snippet, .first_start = counting->start};
     struct once_outcome outcome;
-    const bool ok = once_run(counting->station, &plain, counting->control, &outcome, err) &&
-                    count_copy(counting, &plain, &outcome, NULL, err);
+    const bool ok = run_counted(counting, &plain, &outcome, err);
 
     if (ok)
         out->start = json_incref(outcome.start);
@@ -70,27 +71,21 @@ static bool invoke_function(struct counting *counting, size_t set, struct result
     const struct job *const job = counting->job;
     const struct call call = {counting->image, counting->image->entry->address,
                               .arguments = &job->arg_sets[set]};
-    struct first_call first;
-    struct snippet snippet = {0};
-    bool ok =
-        function_call_once(counting->station, &call, &job->controls, counting->control, &first,
-                           err) &&
-        call_build_snippet(&call, &job->controls, &snippet, err) &&
-        count_copy(counting,
-                   &(struct once_request){&snippet, first.ranges, .range_count = first.range_count},
-                   &first.outcome, first.outputs, err);
+    json_t *const outputs = function_call_once(&call, &job->controls, run_counted, counting, err);
 
-    if (ok && set == 0 && json_object_update(out->details, first.outputs) != 0)
-        ok = error_out_of_memory(err);
-    if (!ok && job->arg_set_count > 1 && err->code != ERROR_CANCELLED) {
+    if (!outputs) {
         char prefix[48];
 
         snprintf(prefix, sizeof prefix, "with arg_sets[%zu], ", set);
-        error_prefix(err, prefix);
+        if (job->arg_set_count > 1 && err->code != ERROR_CANCELLED)
+            error_prefix(err, prefix);
+        return false;
     }
-    snippet_free(&snippet);
-    function_free_call(&first);
-    return ok;
+    const bool ok =
+        !json_object_update(json_array_get(counting->census.invocations, set), outputs) &&
+        (set > 0 || !json_object_update(out->details, outputs));
+    json_decref(outputs);
+    return ok || error_out_of_memory(err);
 }
 
 static bool invoke_all(struct counting *counting, struct result *out, struct error *err)
@@ -142,7 +137,7 @@ static bool fill_result(const struct counting *counting, struct result *out, str
 static bool count_once(struct counting *counting, struct result *out, struct error *err)
 {
     const uint64_t address =
-        counting->program.is_function ? IMAGE_SPARE_ADDRESS : SNIPPET_COPY_ADDRESS;
+        counting->program.is_function ? FUNCTION_COPY_ADDRESS : SNIPPET_COPY_ADDRESS;
 
     counting->must_repeat = false;
     counting->unrepeatable = NULL;

@@ -1,5 +1,5 @@
-/* Counts one execution. The code has run as it is, so its faults and results are those of a timed
- * job; now its copy runs from the same state, and has to end in the same state. */
+/* Counts one execution by running the copy. The original runs as well: to explain a fault as a
+ * timed job would, and to check that the copy ends in the same state. */
 #pragma once
 
 #include "daemon/measure/count/rewrite.h"
@@ -9,19 +9,18 @@ struct execution_request {
     struct station *station;
     const struct run_control *control;
     const struct once_request *plain; /* its snippet is the listing's code, or a call of it */
-    const struct once_outcome *plain_outcome;
     const struct listing *listing;
     const struct rewriting *rewriting;
 };
 
 struct execution {
-    struct once_outcome counted;
-    const uint64_t *counters; /* the listing's, within counted */
+    struct once_outcome counted; /* as for the plain request */
+    uint64_t *counters;          /* the listing's */
     /* After a failure: the code branched to this offset, where the listing has no instruction. */
     bool missed;
     uint32_t missed_offset;
 };
 
-/* The caller frees out->counted, also on failure. */
+/* The caller frees out->counted and out->counters, also on failure. */
 bool execution_count(const struct execution_request *request, struct execution *out,
                      struct error *err);
