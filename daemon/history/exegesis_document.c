@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "proto/hex.h"
-#include "proto/limits.h"
+#include "proto/job.h"
 #include "proto/result.h"
 #include "proto/spelling.h"
 
@@ -87,6 +87,15 @@ static json_t *check_number(const char *text, enum shape shape, struct error *er
     return NULL;
 }
 
+static json_t *check_mode(const char *text, struct error *err)
+{
+    for (enum job_mode mode = MODE_LATENCY; mode <= MODE_UOPS; mode++)
+        if (!strcasecmp(text, job_mode_name(mode)))
+            return json_string(job_mode_name(mode));
+    error_set(err, ERROR_INVALID, "give latency, inverse_throughput or uops, not \"%.40s\"", text);
+    return NULL;
+}
+
 static json_t *check_scalar(json_t *value, enum shape shape, struct error *err)
 {
     const char *const text = json_string_value(value);
@@ -100,9 +109,8 @@ static json_t *check_scalar(json_t *value, enum shape shape, struct error *err)
         return refuse(err, "give text of 1 to 255 bytes");
     if (shape == HEX && (length % 2 || text[strspn(text, "0123456789abcdefABCDEF")]))
         return refuse(err, "give pairs of hex digits; is the file cut short?");
-    if (shape == MODE && strcmp(text, "latency") != 0 && strcmp(text, "uops") != 0 &&
-        strcmp(text, "inverse_throughput") != 0)
-        return refuse(err, "give latency, inverse_throughput or uops");
+    if (shape == MODE)
+        return check_mode(text, err);
     return json_incref(value);
 }
 

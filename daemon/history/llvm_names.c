@@ -139,12 +139,14 @@ static bool probe(struct llvm_names *names, struct error *err)
     char *text = NULL;
     size_t size = 0;
     FILE *const source = open_memstream(&text, &size);
-    struct tool_result result;
+    struct tool_result result = {0};
 
     if (source)
         write_probes(source, order);
-    const bool ok = source && fclose(source) == 0 ? run(argv, text, size, &result, err)
-                                                  : error_out_of_memory(err);
+    const bool written = source && fclose(source) == 0;
+    const bool ok = written && run(argv, text, size, &result, err);
+    if (!written)
+        error_out_of_memory(err);
     if (ok) {
         if (strstr((const char *)result.messages.data, "not a recognized processor"))
             names->cpu = ANY_CPU;
@@ -287,7 +289,7 @@ json_t *llvm_names_describe(struct llvm_names *names, const json_t *snippets, st
     char *text = NULL;
     size_t size = 0;
     FILE *const source = open_memstream(&text, &size);
-    struct tool_result result;
+    struct tool_result result = {0};
     json_t *described = NULL;
     uint64_t marker = 0;
 

@@ -230,9 +230,11 @@ static bool reply_stream(struct stream *stream, const char *type, struct error *
     struct MHD_Response *const response = MHD_create_response_from_callback(
         MHD_SIZE_UNKNOWN, CHUNK_BYTES, read_stream, stream, free_stream);
 
-    if (!response)
-        free_stream(stream);
-    return reply_with(request, MHD_HTTP_OK, type, response, err);
+    if (response)
+        return reply_with(request, MHD_HTTP_OK, type, response, err);
+    free_stream(stream);
+    error_out_of_memory(err);
+    return false;
 }
 
 /* Makes the first chunk before the reply, so that an early failure is a refusal. */

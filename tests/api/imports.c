@@ -144,9 +144,16 @@ END_TEST
 START_TEST(a_second_import_adds_only_what_is_new)
 {
     static const char *const spellings[][2] = {
-        {"\n", "\r\n"}, {"\n", "\r"},      {"\n", "  \n\n"},
-        {"...\n", ""},  {"---\n", ""},     {"---", "\xef\xbb\xbf---"},
-        {"'", "\""},    {"1.02", "1.020"}, {"---\n", "# a run\n%YAML 1.1\n--- # next\n"},
+        {"\n", "\r\n"},
+        {"\n", "\r"},
+        {"\n", "  \n\n"},
+        {"...\n", ""},
+        {"---\n", ""},
+        {"---", "\xef\xbb\xbf---"},
+        {"'", "\""},
+        {"1.02", "1.020"},
+        {"  latency", "  Latency"},
+        {"---\n", "# a run\n%YAML 1.1\n--- # next\n"},
     };
 
     import("/v1/imports", ADD ADD, 2, 0, 0);
