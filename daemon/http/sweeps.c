@@ -119,7 +119,7 @@ static bool read_sweep(const struct request *request, struct sweep *sweep, int32
 static bool make_batch(struct sweep *sweep, int32_t cpu)
 {
     struct batch *const batch = &sweep->batch;
-    bool ok = (batch->entries = calloc(sweep->forms.count, sizeof *batch->entries)) &&
+    bool ok = (batch->entries = calloc(sweep->forms.count + 1, sizeof *batch->entries)) &&
               (batch->skipped = json_array());
 
     for (size_t i = 0; ok && i < sweep->forms.count; i++) {

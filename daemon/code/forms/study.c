@@ -70,9 +70,3 @@ json_t *finding_to_json(const struct finding *finding)
                      result->stable, "hex", json_object_get(result->code, "hex"), "asm",
                      study_code_text(result));
 }
-
-bool study_unbuildable(struct error *err)
-{
-    return error_set(err, ERROR_UNSUPPORTED,
-                     "no snippet can be encoded around this instruction; write one, as asm");
-}

@@ -45,4 +45,9 @@ json_t *finding_to_json(const struct finding *finding);
 json_t *study_code_text(const struct result *result);
 
 /* For a snippet that could not be built. Returns false. */
-bool study_unbuildable(struct error *err);
+static inline bool study_unbuildable(struct error *err)
+{
+    error_set(err, ERROR_UNSUPPORTED,
+              "no snippet can be encoded around this instruction; write one, as asm");
+    return false;
+}
