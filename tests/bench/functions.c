@@ -1,0 +1,187 @@
+/* Time per call beside Google Benchmark's, on the same object, inputs and core. An argument, such
+ * as "dot,gcd", names the kernels to run. */
+#include <math.h>
+#include <string.h>
+
+#include "daemon/measure/mapping.h"
+#include "proto/macros.h"
+#include "tests/support/api.h"
+#include "tests/support/figure.h"
+#include "tests/support/objects.h"
+#include "tests/support/require.h"
+
+enum { ROUNDS = 3 };
+enum input { BYTES, FLOATS, TEXT };
+
+static const struct kernel {
+    const char *symbol;
+    uint64_t count;
+    enum input input;
+    uint32_t first_size, second_size;
+    const char *access; /* of the second buffer; with read_write, it is restored for each call */
+    bool is_library;    /* its time is nearly all that of a function that the daemon provides */
+} kernels[] = {
+    {"dot", 1024, FLOATS, 4096, 4096, "read", false},
+    {"distance", 4096, BYTES, 4096, 4096, "read", false},
+    {"hash", 16, BYTES, 64, 64, "read", false},
+    {"hash", 1 << 18, BYTES, 1 << 18, 64, "read", false},
+    {"table_crc", 1024, BYTES, 1024, 1024, "read", false},
+    {"gcd", 3, BYTES, 64, 64, "read", false},
+    {"fibonacci", 16, BYTES, 64, 64, "read", false},
+    {"count_words", 1024, BYTES, 1024, 64, "read", false},
+    {"multiply", 32, FLOATS, 4096, 4096, "write", false},
+    {"scale", 1024, FLOATS, 4096, 4096, "write", false},
+    {"histogram", 16384, BYTES, 16384, 1024, "read_write", false},
+    {"quicksort", 1024, BYTES, 64, 4096, "read_write", false},
+    {"copy", 24, BYTES, 4096, 4096, "write", true},
+    {"copy", 300, BYTES, 4096, 4096, "write", true},
+    {"copy", 4096, BYTES, 4096, 4096, "write", true},
+    {"copy", 65536, BYTES, 65536, 65536, "write", true},
+    {"fill", 100, BYTES, 64, 4096, "write", true},
+    {"fill", 4096, BYTES, 64, 4096, "write", true},
+    {"fill", 65536, BYTES, 64, 65536, "write", true},
+    {"compare", 100, BYTES, 4096, 4096, "read", true},
+    {"compare", 4096, BYTES, 4096, 4096, "read", true},
+    {"length", 1000, TEXT, 65536, 64, "read", true},
+};
+
+struct timing {
+    double nanoseconds[ROUNDS], seconds[ROUNDS];
+};
+
+static struct daemon server;
+
+/* Writes the buffer to a file too. Every buffer of one type starts with the same values. */
+static json_t *make_buffer(enum input input, uint32_t size, const char *access, const char *name)
+{
+    static const struct random_values values[] = {
+        [BYTES] = {.seed = 1, .bytes = 1},
+        [FLOATS] = {.seed = 1, .bytes = 4, VALUES_FLOATING, .width = 1},
+        [TEXT] = {.seed = 1, .bytes = 1, .first = 'a', .count = 26},
+    };
+    uint8_t *const bytes = malloc(size);
+    char path[DAEMON_PATH_SIZE];
+
+    snprintf(path, sizeof path, "%s/%s", server.directory, name);
+    FILE *const file = fopen(path, "we");
+    REQUIRE(bytes && file, "cannot write %s", path);
+    mapping_write(&(struct mapping){.random = values[input]}, (struct address_range){0, size}, 0, bytes);
+    bytes[size - 1] = input == TEXT ? 0 : bytes[size - 1];
+    REQUIRE(fwrite(bytes, 1, size, file) == size && fclose(file) == 0, "cannot write %s", path);
+
+    json_t *const json = json_pack("{s{so ss}}", "buffer", "data", hex_base64_json(bytes, size), "access", access);
+    free(bytes);
+    return json;
+}
+
+static void time_ours(json_t *job, struct timing *timing, size_t round)
+{
+    const double start = figure_now_seconds();
+    json_t *const done = http_run_job_json(server.http, json_incref(job));
+
+    timing->seconds[round] = figure_now_seconds() - start;
+    timing->nanoseconds[round] = json_number_at(done, "result.nanoseconds");
+    json_decref(done);
+}
+
+static void time_theirs(const struct object *program, const struct kernel *kernel,
+                        struct timing *timing, size_t round)
+{
+    const double start = figure_now_seconds();
+    const struct object output = objects_make(
+        &server, "cd %s && taskset -c %s %s first second %lu %s --benchmark_format=json >$out",
+        server.directory, api_one_cpu(), program->path, kernel->count,
+        strcmp(kernel->access, "read_write") ? "repeat" : "restore");
+
+    timing->seconds[round] = figure_now_seconds() - start;
+    json_t *const json = json_load_file(output.path, 0, NULL);
+    timing->nanoseconds[round] = json_number_at(json, "benchmarks.0.real_time");
+    json_decref(json);
+}
+
+/* Returns our time over theirs, less one. Each is the median of a few runs, taken in turn. */
+static double compare(const struct object *object, const struct object *driver,
+                      const struct kernel *kernel, double *run_time_ratio)
+{
+    const struct object program =
+        objects_make(&server, "objcopy --redefine-sym KERNEL=%s %s $out.o && g++ $out.o %s -lbenchmark -o $out",
+                     kernel->symbol, driver->path, object->path);
+    json_t *const job = objects_job(object, kernel->symbol, "");
+    struct timing ours, theirs;
+
+    json_object_set_new(
+        job, "args",
+        json_pack("[oo{sI}]", make_buffer(kernel->input, kernel->first_size, "read", "first"),
+                  make_buffer(kernel->input, kernel->second_size, kernel->access, "second"), "int",
+                  (json_int_t)kernel->count));
+    for (size_t round = 0; round < ROUNDS; round++) {
+        time_theirs(&program, kernel, &theirs, round);
+        time_ours(job, &ours, round);
+    }
+    json_decref(job);
+
+    const double our_time = figure_median(ours.nanoseconds, ROUNDS);
+    const double their_time = figure_median(theirs.nanoseconds, ROUNDS);
+    const double our_run = figure_median(ours.seconds, ROUNDS);
+    *run_time_ratio = figure_median(theirs.seconds, ROUNDS) / our_run;
+    printf("%-12s %7lu  %10.2f  %10.2f  %+6.1f%%  %6.1f  %5.0fx  %5.1f%% %5.1f%%\n", kernel->symbol, kernel->count,
+           our_time, their_time, 100 * (our_time / their_time - 1), 1e3 * our_run, *run_time_ratio,
+           100 * (ours.nanoseconds[ROUNDS - 1] - ours.nanoseconds[0]) / our_time,
+           100 * (theirs.nanoseconds[ROUNDS - 1] - theirs.nanoseconds[0]) / their_time);
+    fflush(stdout);
+    return our_time / their_time - 1;
+}
+
+static void check_refusals(const struct object *sound)
+{
+    const struct {
+        struct object object;
+        const char *words;
+    } files[] = {
+        {objects_make(&server, "head -c 1000 %s >$out", sound->path), "truncated"},
+        {objects_make(&server, "echo 'int f(){return 1;}' | gcc -m32 -xc -c - -o $out"), "32-bit"},
+        {objects_make(&server, "echo 'int f(){return 1;}' | clang-14 -target aarch64-linux -xc -c - -o $out"),
+         "AArch64"},
+        {objects_compile(&server, "gcc -flto", "timed.c"), "LTO bitcode"},
+        {objects_compile(&server, "clang-14 -flto", "timed.c"), "LLVM bitcode"},
+    };
+    size_t named = 0;
+
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        json_t *const job = http_run_job_json(server.http, objects_job(&files[i].object, "f", ""));
+
+        named += !strcmp(json_text_at(job, "error.code"), "invalid_object") &&
+                 strstr(json_text_at(job, "error.detail"), files[i].words);
+        json_decref(job);
+    }
+    figure_share("unusable objects whose error says what they are", named, COUNT_OF(files), 100);
+}
+
+int main(int argc, char **argv)
+{
+    double worst = 0, worst_library = 0, least_ratio = INFINITY;
+
+    daemon_start(&server, ARGS("--cpus", api_one_cpu()));
+    /* Where a function starts within a line changes its time, so both programs get the same. */
+    const struct object object =
+        objects_compile(&server, "gcc -O3 -march=native -falign-functions=64", "timed.c");
+    const struct object driver = objects_compile(&server, "g++ -O2", "yardstick.cpp");
+
+    printf("%-12s %7s  %10s  %10s  %7s  %6s  %6s  %s\n", "kernel", "count", "our ns", "their ns",
+           "apart", "our ms", "sooner", "range of ours, theirs");
+    for (const struct kernel *kernel = kernels; kernel < kernels + COUNT_OF(kernels); kernel++) {
+        double *const worst_of_kind = kernel->is_library ? &worst_library : &worst;
+        double ratio;
+
+        if (argc > 1 && !strstr(argv[1], kernel->symbol))
+            continue;
+        *worst_of_kind = fmax(*worst_of_kind, fabs(compare(&object, &driver, kernel, &ratio)));
+        least_ratio = fmin(least_ratio, ratio);
+    }
+    figure_at_most("time per call, furthest from Google Benchmark's", 100 * worst, 3, "%");
+    figure_at_most("the same for our memcpy and its kin against glibc's", 100 * worst_library, 25, "%");
+    figure_at_least("its run time over ours, at the least", least_ratio, 20, "x");
+    check_refusals(&object);
+    daemon_stop(&server);
+    return figure_exit_status();
+}

@@ -1,0 +1,55 @@
+// Times one kernel of timed.c with Google Benchmark, at its defaults. KERNEL is defined when this
+// is linked. Arguments: the files of the two buffers, the count, and "restore" or "repeat".
+#include <benchmark/benchmark.h>
+#include <sys/mman.h>
+
+#include <chrono>
+#include <cstring>
+#include <fstream>
+#include <iterator>
+#include <string>
+
+extern "C" uint64_t KERNEL(const void *a, void *b, uint64_t n);
+
+static std::string read_file(const char *path)
+{
+    std::ifstream file(path, std::ios::binary);
+    return {std::istreambuf_iterator<char>(file), {}};
+}
+
+// Ends at the end of a page, as the daemon's buffers do.
+static char *place(const std::string &bytes)
+{
+    const size_t room = (bytes.size() + 4095) / 4096 * 4096;
+    void *pages = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return static_cast<char *>(memcpy(static_cast<char *>(pages) + room - bytes.size(), bytes.data(), bytes.size()));
+}
+
+int main(int argc, char **argv)
+{
+    using clock = std::chrono::steady_clock;
+
+    benchmark::Initialize(&argc, argv);
+    const std::string second = read_file(argv[2]);
+    char *const a = place(read_file(argv[1])), *const b = place(second);
+    const uint64_t n = std::stoull(argv[3]);
+
+    if (std::string(argv[4]) == "repeat") {
+        benchmark::RegisterBenchmark("kernel", [=](benchmark::State &state) {
+            for (auto turn : state)
+                benchmark::DoNotOptimize(KERNEL(a, b, n));
+        });
+    } else {
+        // PauseTiming would add hundreds of nanoseconds; the clock's own time is subtracted.
+        benchmark::RegisterBenchmark("kernel", [&](benchmark::State &state) {
+            for (auto turn : state) {
+                memcpy(b, second.data(), second.size());
+                const auto early = clock::now(), start = clock::now();
+                benchmark::DoNotOptimize(KERNEL(a, b, n));
+                const std::chrono::duration<double> time = clock::now() - start - (start - early);
+                state.SetIterationTime(time.count());
+            }
+        })->UseManualTime();
+    }
+    benchmark::RunSpecifiedBenchmarks();
+}
