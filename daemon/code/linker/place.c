@@ -92,15 +92,21 @@ uint8_t *place_bytes_at(const struct program *program, uint64_t address)
     return program->bytes[index] + (address - program->header.segments[index].address);
 }
 
+/* Prefers "memcpy.plt" to "memcpy". */
 static const struct symbol *find_provided(const struct program *program, const char *name)
 {
     const struct unit *const unit = &program->units[UNIT_PROVIDED];
+    const size_t length = strnlen(name, LIMIT_NAME_BYTES);
+    const struct symbol *found = NULL;
 
-    for (size_t i = 0; i < unit->symbol_count; i++)
-        if (unit->symbols[i].section && !symbol_is_local(&unit->symbols[i]) &&
-            !strcmp(unit->symbols[i].name, name))
-            return &unit->symbols[i];
-    return NULL;
+    for (const struct symbol *ours = unit->symbols; ours < unit->symbols + unit->symbol_count;
+         ours++) {
+        if (!ours->section || symbol_is_local(ours) || strncmp(ours->name, name, length) != 0)
+            continue;
+        if (!strcmp(ours->name + length, ".plt") || (!found && !ours->name[length]))
+            found = ours;
+    }
+    return found;
 }
 
 static void resolve(const struct program *program, struct symbol *symbol, uint64_t *missing_count)

@@ -1,5 +1,5 @@
 /* Applies the relocations. No instruction is rewritten, so code that was compiled to go through the
- * GOT still does, as in a shared library; a call through the PLT goes straight to its target. */
+ * GOT still does, as in a shared library; a call within the object needs no PLT. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -20,9 +20,13 @@
 #define TSC_NOISE_CYCLES 25.0F
 #define PMU_NOISE_CYCLES 5.0F
 #define SAMPLE_NOISE 0.01F
+#define LONE_CALL_CYCLES                                                                           \
+    50000.0F /* from which a call is timed alone, since its ends do not matter */
 
 enum {
     ENOUGH_REPETITIONS = 48, /* with which a start is taken without trying the others */
+    WARMING_CALLS = 64,
+    WARMING_MS = 5,
     FEWEST_WALKED = 4,
     FEWEST_IN_JOB_MEMORY = 16, /* a walk that leaves the job's memory sooner is the job's fault */
 };
@@ -37,7 +41,7 @@ struct trial {
 
 static struct {
     float cycles_per_tick;
-    float empty_cycles;
+    float empty_cycles, refill_cycles;
     uint64_t limit;
 } pilot;
 
@@ -133,7 +137,7 @@ static struct trial try_start(uint32_t index)
         trial.single_cycles = time_work();
     }
     trial.repetitions = plan->max_repetitions ? plan->max_repetitions : UNLIMITED;
-    if (plan->refills.count ||
+    if (plan->refills.count || (plan->is_call && trial.single_cycles >= LONE_CALL_CYCLES) ||
         (trial.single_cycles >= ms && !plan->fixed_unroll && plan->fixed_loops <= 1))
         return trial;
 
@@ -193,10 +197,30 @@ static uint32_t choose_passes(float difference_cycles)
     const float noise = meter_counts_cycles() ? PMU_NOISE_CYCLES : TSC_NOISE_CYCLES;
     const float noisiness = noise / (SAMPLE_NOISE * difference_cycles);
     const float wanted = MAX_OF(TARGET_CYCLES / difference_cycles, noisiness * noisiness);
-    const float affordable = MAX_SAMPLE_CYCLES / (3 * difference_cycles +
-                                                  2 * (PASS_OVERHEAD_CYCLES + pilot.empty_cycles));
+    const float affordable =
+        MAX_SAMPLE_CYCLES / (3 * difference_cycles +
+                             2 * (PASS_OVERHEAD_CYCLES + pilot.empty_cycles + pilot.refill_cycles));
 
     return (uint32_t)MAX_OF(MIN_OF(wanted, affordable) + 0.3F, 1);
+}
+
+/* The branch predictor needs dozens of calls to learn a function, or its one input. */
+static void warm_up(struct shape *shape)
+{
+    const uint64_t start = child_ticks(), deadline = start + WARMING_MS * child.plan->ticks_per_ms;
+    const float calls = (float)WARMING_CALLS / (float)(shape->long_copies * shape->loops);
+    float timed = 0, passes = 0;
+
+    if (child.report->single_cycles > (float)(deadline - start) * pilot.cycles_per_tick)
+        return;
+    do {
+        pass_run_or_fail(BODY_LONG);
+        timed += (float)meter_elapsed.ticks;
+    } while (++passes < calls && child_ticks() < deadline);
+    if (shape->short_copies)
+        return;
+    pilot.refill_cycles = ((float)(child_ticks() - start) - timed) / passes * pilot.cycles_per_tick;
+    shape->passes = choose_passes(MAX_OF(timed / passes * pilot.cycles_per_tick - pilot.empty_cycles, 1));
 }
 
 void pilot_choose(void)
@@ -226,6 +250,8 @@ void pilot_choose(void)
             break;
         *shape = grown;
     }
+    if (plan->is_call)
+        warm_up(shape);
     memory_limit_walk(UNLIMITED);
 }
 

@@ -19,6 +19,7 @@ enum {
     FIRST_VERDICT = 11, /* samples */
     MAX_SHORTENINGS = 2,
     SAMPLES_A_PLACEMENT = 2,
+    UNSTIRRED_CYCLES = 50000, /* of a lone repetition, to which tens of cycles are nothing */
     /* Past these, a stable value is taken though it is less precise than the default asks, and
      * scatter is taken to be the snippet's own. */
     PATIENCE_US = 400,
@@ -139,7 +140,8 @@ static void stir(void)
     const bool moves_code =
         !child.plan->fixed_code_address && child.report->sample_count % SAMPLES_A_PLACEMENT == 0;
 
-    if (!shape->short_copies || !(moves_code || child.plan->has_loads))
+    if ((!shape->short_copies && child.report->single_cycles > UNSTIRRED_CYCLES) ||
+        !(moves_code || child.plan->has_loads))
         return;
     if (moves_code)
         shape->placement = shuffle_random() >> 8;

@@ -27,8 +27,8 @@ VECTOR(vector, WIDTH);
 #define STEP ((size_t)WIDTH)
 #define BLOCK (4 * STEP)
 
-/* From these sizes on, the string instructions are faster: they need not read what they replace. */
-enum { REP_MOVE_BYTES = 32 << 10, REP_STORE_BYTES = 32 << 10, PAGE = 4096 };
+/* The sizes from which glibc uses the string instructions on a core with such vectors. */
+enum { REP_MOVE_BYTES = WIDTH == 64 ? 2112 : 256 * WIDTH, REP_STORE_BYTES = 2048, PAGE = 4096 };
 
 #define MOVE_ENDS(type)                                                                            \
     do {                                                                                           \
@@ -104,7 +104,7 @@ INLINE void move_long(char *to, const char *from, size_t size)
     const uintptr_t ahead = (uintptr_t)to - (uintptr_t)from;
     const bool apart = ahead >= size && -ahead >= size;
 
-    if (apart && size >= REP_MOVE_BYTES)
+    if (apart && size > REP_MOVE_BYTES)
         __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
     /* A load that follows a store to the same place in another page has to wait for it. */
     else if (ahead < size || (apart && ahead % PAGE < BLOCK))
@@ -179,7 +179,7 @@ void *memset(void *s, int c, size_t n)
     } else if (size <= BLOCK) {
         SET_ENDS(vector, value);
         AT(vector, to + STEP) = AT(vector, to + size - 2 * STEP) = value;
-    } else if (size < REP_STORE_BYTES) {
+    } else if (size <= REP_STORE_BYTES) {
         char *const last = to + size - BLOCK;
 
         store_block(to, block);
@@ -197,11 +197,13 @@ void *memset(void *s, int c, size_t n)
 #define LANES ((size_t)32)
 typedef bytes32 lanes;
 #define BITS_OF(comparison) ((uint32_t)_mm256_movemask_epi8((__m256i)(comparison)))
+#define LEAST(a, b) ((lanes)_mm256_min_epu8((__m256i)(a), (__m256i)(b)))
 #define ALL_LANES UINT32_MAX
 #else
 #define LANES ((size_t)16)
 typedef bytes16 lanes;
 #define BITS_OF(comparison) ((uint32_t)_mm_movemask_epi8((__m128i)(comparison)))
+#define LEAST(a, b) ((lanes)_mm_min_epu8((__m128i)(a), (__m128i)(b)))
 #define ALL_LANES UINT16_MAX
 #endif
 #define EQUAL_AT(offset) (AT(const lanes, a + (offset)) == AT(const lanes, b + (offset)))
@@ -249,23 +251,35 @@ int memcmp(const void *s1, const void *s2, size_t n)
 
 int bcmp(const void *s1, const void *s2, size_t n) __attribute__((alias("memcmp")));
 
-#define ZERO_AT(address) (AT(const lanes, address) == 0)
-
 /* Aligned reads never cross into another page. */
 size_t strlen(const char *s)
 {
-    const char *at = (const char *)((uintptr_t)s & -LANES);
-    uint32_t zeroes = BITS_OF(ZERO_AT(at)) >> (s - at);
+    const lanes *at = (const lanes *)((uintptr_t)s & -LANES);
+    uint32_t zeroes = BITS_OF(*at == 0) >> (uintptr_t)s % LANES;
 
     if (zeroes)
         return (size_t)__builtin_ctz(zeroes);
-    for (;;) {
-        at += LANES;
-        while ((uintptr_t)at % (4 * LANES) == 0 &&
-               !BITS_OF(ZERO_AT(at) | ZERO_AT(at + LANES) | ZERO_AT(at + 2 * LANES) |
-                        ZERO_AT(at + 3 * LANES)))
-            at += 4 * LANES;
-        if ((zeroes = BITS_OF(ZERO_AT(at))))
-            return (size_t)(at - s) + (size_t)__builtin_ctz(zeroes);
-    }
+#pragma GCC unroll 4
+    for (size_t i = 1; i <= 4; i++)
+        if (!LIKELY(!(zeroes = BITS_OF(at[i] == 0))))
+            return (size_t)((const char *)&at[i] - s) + (size_t)__builtin_ctz(zeroes);
+    at = (const lanes *)((uintptr_t)&at[5] & -(4 * LANES));
+    while (!BITS_OF(LEAST(LEAST(at[0], at[1]), LEAST(at[2], at[3])) == 0))
+        at += 4;
+    while (!BITS_OF(*at == 0))
+        at++;
+    return (size_t)((const char *)at - s) + (size_t)__builtin_ctz(BITS_OF(*at == 0));
 }
+
+/* A program reaches its C library through the PLT, so these are what the linker resolves to. */
+#define THROUGH_PLT(name)                                                                          \
+    __asm__(".pushsection .data.rel.ro, \"aw\"\n.balign 8\n1: .quad " #name "\n.popsection\n"      \
+            ".pushsection .text.plt, \"ax\"\n.balign 16\n.globl " #name ".plt\n" #name             \
+            ".plt: jmp *1b(%rip)\n.size " #name ".plt, . - " #name ".plt\n.popsection")
+
+THROUGH_PLT(memcpy);
+THROUGH_PLT(memmove);
+THROUGH_PLT(memset);
+THROUGH_PLT(memcmp);
+THROUGH_PLT(bcmp);
+THROUGH_PLT(strlen);
