@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/measure/consensus.h"
 #include "proto/macros.h"
 
 /* A buffer's changes are restored in about this many stretches at most. */
@@ -263,7 +264,7 @@ static bool time_calls(const struct study *study, const struct counter_request *
     bool ok = call_build_snippet(&study->call, study->controls, &snippet, err) &&
               (add_refills(study, &snippet) || error_out_of_memory(err));
 
-    if (ok && !measure_snippet(study->station, &snippet, counters, study->control, out, err)) {
+    if (ok && !consensus_measure(study->station, &snippet, counters, study->control, out, err)) {
         ok = false;
         if (err->symbol[0] && err->code != ERROR_TIMEOUT)
             error_prefix(err, "after a first call that ended well, ");

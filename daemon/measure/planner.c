@@ -15,7 +15,7 @@
 enum {
     BODY_BYTES = 4096, /* so that the three bodies' worth stays well within L1I */
     MAX_CODE_CAPACITY = 64 << 20,
-    CALL_COPIES = 8, /* a call site each, which the branch predictor has to learn */
+    CALL_COPIES = 24,
     SAMPLES_WITHIN_BUDGET = 3000,
 
     INIT_HOME_DISTANCE = 64 << 20,

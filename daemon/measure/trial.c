@@ -24,6 +24,17 @@ const char *trial_doubt_reason(enum doubt doubt)
     return doubt_reasons[doubt];
 }
 
+static const char *explain_doubt(const struct plan *plan, const struct verdict *verdict)
+{
+    enum { TINY_CALL_CYCLES = 40 };
+
+    if (plan->refills.count && verdict->doubt == DOUBT_SHORT_PASS)
+        return "its buffers are filled between calls, and a single call is too short to time";
+    if (plan->is_call && verdict->doubt == DOUBT_DRIFT && verdict->cycles.value < TINY_CALL_CYCLES)
+        return "the call is so short that its time depends on where it is called from";
+    return doubt_reasons[verdict->doubt];
+}
+
 static float median_probe(const struct findings *findings, float *scratch)
 {
     const uint32_t count = findings->report.sample_count;
@@ -73,7 +84,7 @@ static bool fill_result(const struct trial *trial, const struct plan *plan,
             instructions ? out->measurements[i].per_snippet / instructions : NAN;
 
     const bool counted = tally_used_clock(trial->tally, findings);
-    const char *doubt = doubt_reasons[verdict.doubt];
+    const char *doubt = explain_doubt(plan, &verdict);
     if (counted && findings->counts[0].state == COUNT_NOT_SCHEDULED)
         doubt = "the cycle counter lost the PMU to another user while it counted";
     out->clock = counted ? CLOCK_KIND_PMU : CLOCK_KIND_TSC;

@@ -15,6 +15,7 @@
  * can be 10 ns, is a fraction of a percent. */
 #define TARGET_CYCLES 7000.0F
 #define MAX_BODY_CYCLES 60000.0F
+#define MAX_CALL_BODY_CYCLES 2000.0F /* each call site is more for the branch predictor to learn */
 #define MAX_SAMPLE_CYCLES 120000.0F
 #define PASS_OVERHEAD_CYCLES 500.0F
 #define TSC_NOISE_CYCLES 25.0F
@@ -26,7 +27,7 @@
 enum {
     ENOUGH_REPETITIONS = 48, /* with which a start is taken without trying the others */
     WARMING_CALLS = 64,
-    WARMING_MS = 5,
+    WARMING_MS = 3,
     FEWEST_WALKED = 4,
     FEWEST_IN_JOB_MEMORY = 16, /* a walk that leaves the job's memory sooner is the job's fault */
 };
@@ -110,9 +111,10 @@ static void fit(struct shape *shape, uint64_t limit)
 static struct shape first_shape(float single_cycles)
 {
     const struct plan *const plan = child.plan;
+    const float most = plan->is_call ? MAX_CALL_BODY_CYCLES : MAX_BODY_CYCLES;
     uint32_t copies = plan->unroll;
 
-    while (!plan->fixed_unroll && copies > 1 && (float)copies * single_cycles > MAX_BODY_CYCLES)
+    while (!plan->fixed_unroll && copies > 1 && (float)copies * single_cycles > most)
         copies = layout_round_copies(copies / 2);
     return (struct shape){copies, 2 * copies, MAX_OF(plan->fixed_loops, 1), .passes = 1};
 }
