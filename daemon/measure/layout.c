@@ -5,7 +5,7 @@
 #include "daemon/measure/address_map.h"
 #include "proto/macros.h"
 
-enum { INT3 = 0xcc, BODY_OVERHEAD_BYTES = 192, GAP_CHOICES = 8 };
+enum { INT3 = 0xcc, BODY_OVERHEAD_BYTES = 192, GAP_CHOICES = 8, BALLAST_MULTIPLIES = 64 };
 
 struct writer {
     const struct plan *plan;
@@ -79,6 +79,16 @@ static void put_loop(struct writer *writer, uint32_t start)
     put_jump(writer, OPCODE("\xe9"), start);                          /* jmp */
 }
 
+/* A lone call is set against an empty pass. The way out sometimes stalls for a hundred cycles, which
+ * would hide behind the call alone; behind this it hides in both. It takes the room of the copies
+ * that a lone call does not have. */
+static void put_ballast(struct writer *writer)
+{
+    put(writer, OPCODE("\x0f\xae\xe8")); /* lfence */
+    for (int i = 0; i < BALLAST_MULTIPLIES; i++)
+        put(writer, OPCODE("\x0f\xaf\xc9")); /* imul ecx, ecx */
+}
+
 static void pad_to(struct writer *writer, uint32_t offset)
 {
     memset(writer->out + writer->size, INT3, offset - writer->size);
@@ -109,6 +119,8 @@ static void put_body(struct writer *writer, enum body_kind kind, struct body *bo
     body->tail = writer->size;
     if (timed && plan->looped && body->copies)
         put_loop(writer, body->start);
+    if (timed && plan->refills.count)
+        put_ballast(writer);
     put_control(writer, OPCODE("\xff\x25"), timed ? CONTROL(end_timing) : CONTROL(end_init));
 
     body->tail_end = writer->size;

@@ -12,8 +12,8 @@
 /* How the ends of the two passes differ from one process to the next; no number of samples shows
  * it. */
 #define EDGE_CYCLES 4.0F
-/* Some of a lone call can hide in the fences around it, alike in every process. */
-#define HIDDEN_CYCLES 8.0F
+/* What the fences add to a lone call, alike in every process. */
+#define FENCED_CYCLES 10.0F
 #define STABLE_EDGE 0.02F
 #define MIN_PASS_CYCLES 40.0F
 
@@ -130,9 +130,8 @@ struct verdict verdict_judge(const struct plan *plan, const struct report *repor
 
     const float repetitions = (float)shape_difference(&report->shape);
     const float edge = EDGE_CYCLES / repetitions;
-    const float hidden = plan->refills.count ? HIDDEN_CYCLES : 0;
-    verdict.cycles.low -= edge + hidden;
-    verdict.cycles.high += edge + hidden;
+        verdict.cycles.low -= edge + (plan->refills.count ? FENCED_CYCLES : 0);
+    verdict.cycles.high += edge;
 
     if (filter.keep_disturbed || count < MIN_STABLE_SAMPLES)
         verdict.doubt = why_disturbed(plan, samples, taken);

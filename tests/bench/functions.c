@@ -10,7 +10,8 @@
 #include "tests/support/objects.h"
 #include "tests/support/require.h"
 
-enum { ROUNDS = 3 };
+/* The clock speed wanders from second to second, so short runs of ours surround each of theirs. */
+enum { THEIR_RUNS = 3, OUR_RUNS = 3 * (THEIR_RUNS + 1) };
 enum input { BYTES, FLOATS, TEXT };
 
 static const struct kernel {
@@ -49,7 +50,7 @@ static const struct kernel {
 };
 
 struct timing {
-    double nanoseconds[ROUNDS], seconds[ROUNDS];
+    double nanoseconds[OUR_RUNS], seconds[OUR_RUNS];
 };
 
 static struct daemon server;
@@ -77,18 +78,18 @@ static json_t *make_buffer(enum input input, uint32_t size, const char *access, 
     return json;
 }
 
-static void time_ours(json_t *job, struct timing *timing, size_t round)
+static void time_ours(json_t *job, struct timing *timing, size_t run)
 {
     const double start = figure_now_seconds();
     json_t *const done = http_run_job_json(server.http, json_incref(job));
 
-    timing->seconds[round] = figure_now_seconds() - start;
-    timing->nanoseconds[round] = json_number_at(done, "result.nanoseconds");
+    timing->seconds[run] = figure_now_seconds() - start;
+    timing->nanoseconds[run] = json_number_at(done, "result.nanoseconds");
     json_decref(done);
 }
 
 static void time_theirs(const struct object *program, const struct kernel *kernel,
-                        struct timing *timing, size_t round)
+                        struct timing *timing, size_t run)
 {
     const double start = figure_now_seconds();
     const struct object output = objects_make(
@@ -96,9 +97,9 @@ static void time_theirs(const struct object *program, const struct kernel *kerne
         server.directory, api_one_cpu(), program->path, kernel->count,
         strcmp(kernel->access, "read_write") ? "repeat" : "restore");
 
-    timing->seconds[round] = figure_now_seconds() - start;
+    timing->seconds[run] = figure_now_seconds() - start;
     json_t *const json = json_load_file(output.path, 0, NULL);
-    timing->nanoseconds[round] = json_number_at(json, "benchmarks.0.real_time");
+    timing->nanoseconds[run] = json_number_at(json, "benchmarks.0.real_time");
     json_decref(json);
 }
 
@@ -117,20 +118,21 @@ static double compare(const struct object *object, const struct object *driver,
         json_pack("[oo{sI}]", make_buffer(kernel->input, kernel->first_size, "read", "first"),
                   make_buffer(kernel->input, kernel->second_size, kernel->access, "second"), "int",
                   (json_int_t)kernel->count));
-    for (size_t round = 0; round < ROUNDS; round++) {
-        time_theirs(&program, kernel, &theirs, round);
-        time_ours(job, &ours, round);
+    for (size_t run = 0; run < OUR_RUNS; run++) {
+        if (run && run % 3 == 0)
+            time_theirs(&program, kernel, &theirs, run / 3 - 1);
+        time_ours(job, &ours, run);
     }
     json_decref(job);
 
-    const double our_time = figure_median(ours.nanoseconds, ROUNDS);
-    const double their_time = figure_median(theirs.nanoseconds, ROUNDS);
-    const double our_run = figure_median(ours.seconds, ROUNDS);
-    *run_time_ratio = figure_median(theirs.seconds, ROUNDS) / our_run;
-    printf("%-12s %7lu  %10.2f  %10.2f  %+6.1f%%  %6.1f  %5.0fx  %5.1f%% %5.1f%%\n", kernel->symbol, kernel->count,
-           our_time, their_time, 100 * (our_time / their_time - 1), 1e3 * our_run, *run_time_ratio,
-           100 * (ours.nanoseconds[ROUNDS - 1] - ours.nanoseconds[0]) / our_time,
-           100 * (theirs.nanoseconds[ROUNDS - 1] - theirs.nanoseconds[0]) / their_time);
+    const double our_time = figure_median(ours.nanoseconds, OUR_RUNS);
+    const double their_time = figure_median(theirs.nanoseconds, THEIR_RUNS);
+    const double our_run = figure_median(ours.seconds, OUR_RUNS);
+    *run_time_ratio = figure_median(theirs.seconds, THEIR_RUNS) / our_run;
+    printf("%-12s %7lu  %10.2f  %10.2f  %+6.1f%%  %6.1f  %5.0fx  %5.1f%% %5.1f%%\n", kernel->symbol,
+           kernel->count, our_time, their_time, 100 * (our_time / their_time - 1), 1e3 * our_run,
+           *run_time_ratio, 100 * (ours.nanoseconds[OUR_RUNS - 1] - ours.nanoseconds[0]) / our_time,
+           100 * (theirs.nanoseconds[THEIR_RUNS - 1] - theirs.nanoseconds[0]) / their_time);
     fflush(stdout);
     return our_time / their_time - 1;
 }

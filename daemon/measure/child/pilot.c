@@ -26,7 +26,7 @@
 
 enum {
     ENOUGH_REPETITIONS = 48, /* with which a start is taken without trying the others */
-    WARMING_CALLS = 64,
+    WARMING_CALLS = 1000,
     WARMING_MS = 3,
     FEWEST_WALKED = 4,
     FEWEST_IN_JOB_MEMORY = 16, /* a walk that leaves the job's memory sooner is the job's fault */
@@ -206,7 +206,7 @@ static uint32_t choose_passes(float difference_cycles)
     return (uint32_t)MAX_OF(MIN_OF(wanted, affordable) + 0.3F, 1);
 }
 
-/* The branch predictor needs dozens of calls to learn a function, or its one input. */
+/* The branch predictor needs many calls to learn a function, or its one input. */
 static void warm_up(struct shape *shape)
 {
     const uint64_t start = child_ticks(), deadline = start + WARMING_MS * child.plan->ticks_per_ms;
