@@ -162,6 +162,7 @@ bool store_end_job(struct store *store, const struct ending *ending, struct erro
         return error_out_of_memory(err);
     }
     write->write.bytes = write->record.bytes;
+    write->write.light = write->record.state == STATE_CANCELLED;
     writer_hand_over(store_writer(store), &write->write, ending->urgent);
     return true;
 }

@@ -12,7 +12,8 @@ enum {
     LINGER_US = 20000, /* how long a write that nobody awaits may gather company */
     RETRY_US = 500000,
     /* An urgent write may queue behind this much. */
-    BACKLOG_WRITES = 256,
+    RESULT_WEIGHT = 12, /* in light writes */
+    BACKLOG_WEIGHT = 256 * RESULT_WEIGHT,
     BACKLOG_BYTES = 8 << 20,
 };
 
@@ -26,10 +27,15 @@ struct writer {
     struct write_list pending;
     int64_t due_us;                 /* when to commit pending */
     int64_t waited_since_us;        /* for the next commit to end; 0 if there is no work */
-    size_t held_writes, held_bytes; /* handed over and not released */
+    size_t held_weight, held_bytes; /* handed over and not released */
     bool throttling, closing;
     atomic_bool failing;
 };
+
+static size_t weight_of(const struct write *write)
+{
+    return write->light ? 1 : RESULT_WEIGHT;
+}
 
 static bool commit_range(struct database *db, struct write *first, const struct write *end,
                          struct error *err)
@@ -78,7 +84,7 @@ static void settle_group(struct writer *writer, struct write_list *group, bool l
         } else if (write->failure.code && !last_try) {
             STAILQ_INSERT_TAIL(&again, write, link);
         } else {
-            writer->held_writes--;
+            writer->held_weight -= weight_of(write);
             writer->held_bytes -= write->bytes;
             STAILQ_INSERT_TAIL(&released, write, link);
         }
@@ -208,7 +214,7 @@ bool writer_run(struct writer *writer, void (*apply)(struct database *db, void *
 
 static bool backlog_is_long(const struct writer *writer)
 {
-    return writer->held_writes >= BACKLOG_WRITES || writer->held_bytes >= BACKLOG_BYTES;
+    return writer->held_weight >= BACKLOG_WEIGHT || writer->held_bytes >= BACKLOG_BYTES;
 }
 
 void writer_hand_over(struct writer *writer, struct write *write, bool urgent)
@@ -216,7 +222,7 @@ void writer_hand_over(struct writer *writer, struct write *write, bool urgent)
     pthread_mutex_lock(&writer->lock);
     while (!urgent && writer->throttling && backlog_is_long(writer))
         pthread_cond_wait(&writer->progress, &writer->lock);
-    writer->held_writes++;
+    writer->held_weight += weight_of(write);
     writer->held_bytes += write->bytes;
     enqueue(writer, write, urgent || backlog_is_long(writer));
 }

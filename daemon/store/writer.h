@@ -14,6 +14,7 @@ struct write {
     void (*release)(void *context, bool stored);
     void *context;
     size_t bytes; /* of memory that it holds until then */
+    bool light;   /* it takes a small part of the time of a result */
 
     /* The writer's own. */
     STAILQ_ENTRY(write) link;
