@@ -6,7 +6,7 @@
 
 #include "proto/macros.h"
 
-enum { SAMPLED_ROWS = 5000 };
+enum { SAMPLED_ROWS = 5000, MOST_LEAPS = 1200 };
 
 /* ?1 to ?11; then a key and a value for each label. */
 enum { FIRST_LABEL_PARAMETER = 12, MAX_PARAMETERS = 11 + 2 * LIMIT_LABEL_FILTERS };
@@ -62,16 +62,17 @@ static void add_kind(sqlite3_str *sql, const struct result_filter *filter, bool 
 }
 
 /* The FROM clause, and the conditions that its index answers. */
-static void add_walk(sqlite3_str *sql, const struct result_filter *filter, int walk, bool join_jobs)
+static void add_walk_between(sqlite3_str *sql, const struct result_filter *filter, int walk,
+                             bool join_jobs, const char *since, const char *until)
 {
     const int parameter = FIRST_LABEL_PARAMETER + 2 * walk;
 
     if (walk >= 0) {
         sqlite3_str_appendf(sql,
                             " FROM labels %s WHERE key = ?%d AND value = ?%d"
-                            " AND job >= " SINCE " AND job < " UNTIL,
+                            " AND job >= %s AND job < %s",
                             join_jobs ? "CROSS JOIN jobs ON ended = job" : "", parameter,
-                            parameter + 1);
+                            parameter + 1, since, until);
         return;
     }
     if (walk == WALK_BATCH)
@@ -86,9 +87,14 @@ static void add_walk(sqlite3_str *sql, const struct result_filter *filter, int w
         sqlite3_str_appendall(sql, " FROM jobs INDEXED BY jobs_by_kind WHERE");
     else
         sqlite3_str_appendall(sql, " FROM jobs WHERE");
-    sqlite3_str_appendall(sql, " ended >= " SINCE " AND ended < " UNTIL);
+    sqlite3_str_appendf(sql, " ended >= %s AND ended < %s", since, until);
     if (walk == WALK_KIND)
         add_kind(sql, filter, true);
+}
+
+static void add_walk(sqlite3_str *sql, const struct result_filter *filter, int walk, bool join_jobs)
+{
+    add_walk_between(sql, filter, walk, join_jobs, SINCE, UNTIL);
 }
 
 /* Takes over sql. */
@@ -111,6 +117,32 @@ static int count_sample(struct search *search, int walk, int most)
 
     sqlite3_stmt *const row = prepare(search, sql);
     return database_next(search->db, row) ? sqlite3_column_int(row, 0) : most;
+}
+
+/* Moves one bound of time inwards, past stretches in which some filter matches nothing: each leap
+ * goes to the farthest of the filters' next jobs, until they agree. Filters that alternate job by
+ * job gain nothing. */
+static void narrow(struct search *search, const int *walks, size_t count, bool upper)
+{
+    sqlite3_str *const sql = sqlite3_str_new(NULL);
+
+    sqlite3_str_appendf(sql, "WITH RECURSIVE leaps(bound) AS (SELECT %s UNION SELECT %s(bound",
+                        upper ? UNTIL : SINCE, upper ? "min" : "max");
+    for (size_t i = 0; i < count; i++) {
+        const char *const key = walks[i] >= 0 ? "job" : "ended";
+
+        sqlite3_str_appendf(sql, ", ifnull((SELECT %s + %d", key, upper);
+        add_walk_between(sql, search->filter, walks[i], false, upper ? SINCE : "bound",
+                         upper ? "bound" : UNTIL);
+        sqlite3_str_appendf(sql, " ORDER BY %s %s LIMIT 1), %s)", key, upper ? "DESC" : "ASC",
+                            upper ? SINCE : UNTIL);
+    }
+    sqlite3_str_appendf(sql, ") FROM leaps LIMIT %d) SELECT %s(bound) FROM leaps", MOST_LEAPS,
+                        upper ? "min" : "max");
+
+    sqlite3_stmt *const row = prepare(search, sql);
+    if (database_next(search->db, row))
+        search->values[upper ? 1 : 0] = sql_integer(sqlite3_column_int64(row, 0));
 }
 
 static int choose_walk(struct search *search)
@@ -139,6 +171,10 @@ static int choose_walk(struct search *search)
             best = walks[i];
             fewest = rows;
         }
+    }
+    if (count > 1 && fewest == SAMPLED_ROWS && !filter->batch) {
+        narrow(search, walks, count, true);
+        narrow(search, walks, count, false);
     }
     return best;
 }

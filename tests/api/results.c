@@ -236,6 +236,34 @@ START_TEST(sqlite3_can_read_results_samples_and_counters)
 }
 END_TEST
 
+/* Both filters are too broad to sample. They meet in few jobs, which lie at the ends of runs. */
+START_TEST(broad_filters_find_the_few_jobs_that_they_share)
+{
+    static const char *const others[] = {"label.b=1", "submitter=s", "state=failed", "name=n"};
+
+    api_edit_database(&server,
+                      "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 14000),"
+                      " kinds AS (SELECT i, i / 500 % 2 OR i IN (1000, 6499, 13000) AS a,"
+                      " i / 500 % 2 = 0 AS b FROM n)"
+                      " INSERT INTO jobs (ended, id, submitted, submitter, state, name, mode, "
+                      "host, stable, labels,"
+                      " request) SELECT i, printf('%028d', i), 1, iif(b, 's', NULL),"
+                      " iif(b, 'failed', 'cancelled'), iif(b, 'n', 'm'), 'cycles', 1, 0,"
+                      " json_object('a', a || '', 'b', b || ''), '{}' FROM kinds");
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
+        const json_t *const page =
+            http_get(server.http, "/v1/results?label.a=1&%s", others[i])->json;
+        ck_assert_uint_eq(json_array_size(json_at(page, "items")), 3);
+        ck_assert_int_eq(strtol(json_text_at(page, "items.0.id"), NULL, 10), 13000);
+        ck_assert_int_eq(strtol(json_text_at(page, "items.2.id"), NULL, 10), 1000);
+    }
+    ck_assert_uint_eq(
+        json_array_size(
+            json_at(http_get(server.http, "/v1/results?label.b=0&state=failed")->json, "items")),
+        0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests = NULL;
@@ -248,5 +276,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, ndjson_gives_everything_unless_limited);
     tcase_add_test(tests, large_members_are_stored_once_and_left_out_of_listings);
     tcase_add_test(tests, sqlite3_can_read_results_samples_and_counters);
+    tcase_add_test(tests, broad_filters_find_the_few_jobs_that_they_share);
     return suite;
 }
