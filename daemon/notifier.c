@@ -10,7 +10,7 @@
 #include "daemon/store/clock.h"
 #include "proto/macros.h"
 
-enum { LONGEST_INTERVAL_US = 5000000, LONGEST_STALL_US = 1000000, ROUNDS_PER_WATCHDOG = 4 };
+enum { LONGEST_INTERVAL_US = 5000000, SHORTEST_STALL_US = 1000000, ROUNDS_PER_WATCHDOG = 4 };
 
 struct notifier {
     const char *url;
@@ -28,7 +28,7 @@ static const char *find_stuck_part(const struct notifier *notifier)
 {
     if (!server_answers(notifier->server, (int)(notifier->interval_us / 1000)))
         return "the HTTP server";
-    if (store_stall_us(notifier->store) > LONGEST_STALL_US)
+    if (store_stall_us(notifier->store) > MAX_OF(notifier->interval_us, SHORTEST_STALL_US))
         return "a write to the database";
     return pool_is_overdue(notifier->pool) ? "a worker" : NULL;
 }

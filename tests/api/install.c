@@ -104,6 +104,9 @@ START_TEST(jobs_pass_the_units_system_call_filter)
     static const char *const jobs[] = {
         "{\"asm\": \"mov rax, [rax]\", \"counters\": [\"task-clock\"]}",
         "{\"hex\": \"480fafc0\"}",
+        "{\"hex\": \"480fafc0\", \"mode\": \"count\"}",
+        "{\"instruction\": \"imul rax, rbx\"}",
+        "{\"asm\": \".globl f\\n.type f, @function\\nf: ret\"}",
     };
 
     allowed_calls = strdup(

@@ -71,6 +71,7 @@ try_jobs() {
     check 'the assembler is confined' prints '^ok +assembler' snipbench doctor
     check 'a function' prints '"rax": ?"0x31"' job "$object"
     check 'an instruction' measures '"instruction": "imul rax, rbx"'
+    check 'mode decode' measures '"hex": "480fafc0", "mode": "decode"'
     check 'mode count' prints '"counts"' job "$object, \"mode\": \"count\""
     check 'llvm-exegesis export' prints 'key:' curl -s "$url/v1/results?format=exegesis"
 }
