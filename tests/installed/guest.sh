@@ -56,7 +56,7 @@ step_demo() {
     as_user 'git clone -q file:///home/lab/snipbench.git && cd snipbench && make -s setup demo'
 }
 
-# The guest gets no more than the package depends on, and curl.
+# The guest gets no more than the package depends on or suggests, and curl.
 step_package() {
     as_user 'cd snipbench && make -s deb && sudo make -s install'
     rm -rf "$guest/trial"
@@ -66,8 +66,10 @@ step_package() {
     cc -O2 -c -x c - -o "$guest/trial/square.o" <<<'long square(long x) { return x * x; }'
     as_user 'cd snipbench && sudo make -s uninstall'
     enter "$guest" apt-get update -qq
+    # shellcheck disable=SC2016 # for dpkg-deb
     enter "$guest" env DEBIAN_FRONTEND=noninteractive apt-get satisfy -y -qq \
-        --no-install-recommends "curl, $(dpkg-deb --field "$guest/trial/snipbench.deb" Depends)"
+        --no-install-recommends "$(dpkg-deb --show --showformat 'curl, ${Depends}, ${Suggests}' \
+            "$guest/trial/snipbench.deb")"
 }
 
 step_boot() {
@@ -76,7 +78,7 @@ step_boot() {
 
     cp "$here/inside.sh" "$guest/trial/"
     rm -f "$scratch/disk"
-    mkfs.ext4 -q -d "$guest" "$scratch/disk" 2G
+    mkfs.ext4 -q -d "$guest" "$scratch/disk" 3G
     timeout --foreground 3600 qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 1G -nic none \
         -display none -serial stdio -monitor none -no-reboot \
         -drive "file=$scratch/disk,format=raw,if=virtio,cache=unsafe" \

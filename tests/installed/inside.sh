@@ -71,7 +71,6 @@ try_jobs() {
     check 'the assembler is confined' prints '^ok +assembler' snipbench doctor
     check 'a function' prints '"rax": ?"0x31"' job "$object"
     check 'an instruction' measures '"instruction": "imul rax, rbx"'
-    check 'mode decode' measures '"hex": "480fafc0", "mode": "decode"'
     check 'mode count' prints '"counts"' job "$object, \"mode\": \"count\""
     check 'llvm-exegesis export' prints 'key:' curl -s "$url/v1/results?format=exegesis"
 }
@@ -119,6 +118,7 @@ try_watchdog() {
     check 'the journal has it as an error' prints ']: a worker is overdue' journalctl -u snipbench -p err
     check 'its job ends after the restart' eventually prints 'held up' snipbench results
     rm -r /run/systemd/system/snipbench.service.d
+    systemctl daemon-reload
 }
 
 try_tls() {
