@@ -49,6 +49,8 @@ enum {
     LIMIT_SERIES_JOBS = 10000,
     LIMIT_COMPARED_JOBS = 100000, /* of each side */
     LIMIT_COMPARED_BENCHMARKS = 20000,
+    LIMIT_ANALYSIS_KEYS = 4,
+    LIMIT_ANALYSIS_MIN_POINTS = 100,
     LIMIT_LISTED_MEMBER_BYTES = 16 << 10, /* larger members are left out of listings */
     LIMIT_WAIT_SECONDS = 86400,
     LIMIT_CONNECTIONS = 4000,         /* unless --max-connections does; three quarters may wait */
