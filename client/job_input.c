@@ -15,6 +15,7 @@
 const struct option_spec job_input_options[] = {
     {"hex", .help = "the code is machine code, in hex digits"},
     {"asm", .help = "the argument is assembly, even if it looks like a file's name"},
+    {"instruction", .help = "the code is one instruction or form: give its latency and throughput"},
     {0},
 };
 
@@ -39,7 +40,8 @@ static bool names_a_file(const struct arguments *arguments)
 
     if (strcmp(text, "-") == 0)
         return true;
-    if (options_value(arguments, "asm") || strchr(text, '\n') || *text == '{')
+    if (options_value(arguments, "asm") || options_value(arguments, "instruction") ||
+        strchr(text, '\n') || *text == '{')
         return false;
     for (size_t i = 0; i < COUNT_OF(extensions); i++)
         if (has_extension(text, extensions[i]))
@@ -94,11 +96,12 @@ static enum status read_job(const struct arguments *arguments, json_t **job)
     const char *const operand = arguments->operands[0];
     const bool in_file = names_a_file(arguments);
     const bool hex = options_value(arguments, "hex") || (in_file && has_extension(operand, "hex"));
+    const bool instruction = options_value(arguments, "instruction") != NULL;
     struct bytes file;
     char *content = NULL;
 
-    if (hex && options_value(arguments, "asm"))
-        return terminal_fail(STATUS_REFUSED, "--asm and --hex exclude each other");
+    if (hex + instruction + (options_value(arguments, "asm") != NULL) > 1)
+        return terminal_fail(STATUS_REFUSED, "--asm, --hex and --instruction exclude each other");
     enum status status = in_file ? input_read_bytes(operand, &file) : STATUS_OK;
     if (status == STATUS_OK && in_file && is_object(arguments, &file))
         return make_object_job(&file, job);
@@ -111,7 +114,7 @@ static enum status read_job(const struct arguments *arguments, json_t **job)
     if (is_json_object(text) || (in_file && has_extension(operand, "json"))) {
         status = parse_job(in_file ? operand : "the argument", text, job);
     } else {
-        *job = json_pack("{ss}", hex ? "hex" : "asm", text);
+        *job = json_pack("{ss}", hex ? "hex" : instruction ? "instruction" : "asm", text);
         if (!*job)
             status = terminal_fail(STATUS_REFUSED, "the code is not UTF-8 text");
     }
@@ -133,7 +136,7 @@ void job_input_hint(const struct arguments *arguments, const json_t *job)
 
     if (!member_is(json_object_get(job, "error"), "code", "assembly_error") ||
         options_value(arguments, "hex") || options_value(arguments, "asm") ||
-        names_a_file(arguments))
+        options_value(arguments, "instruction") || names_a_file(arguments))
         return;
     if (*text && !text[strspn(text, "0123456789abcdefABCDEFx\\ ")])
         terminal_note("if \"%s\" is machine code, add --hex", text);

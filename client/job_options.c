@@ -13,7 +13,7 @@ const struct option_spec job_options[] = {
     {"arg", "KIND:VALUE", "its next argument: int:7, double:1.5, buffer:4096:read", "arg", true},
     {"arg-sets", "JSON", "in mode count, a list of lists of arguments", "arg_sets", false},
     {"syntax", "intel|att", "if not given, AT&T when a %register occurs", "syntax", false},
-    {"mode", "cycles|uops|count", "what to measure", "mode", false},
+    {"mode", "MODE", "cycles, latency, inverse_throughput, uops, count or decode", "mode", false},
     {"register", "NAME=VALUE", "a starting value, such as rax=0x31", "registers", true},
     {"memory", "ADDR:SIZE[:FILL]", "a region, such as 0x30000:4096:a5", "memory", true},
     {"init", "CODE", "assembly to run, untimed, before each pass", "init", false},

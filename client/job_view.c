@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "client/count_view.h"
+#include "client/instruction_view.h"
 #include "client/member.h"
 #include "client/summary_view.h"
 #include "client/terminal.h"
@@ -11,7 +12,7 @@
 #include "client/work.h"
 #include "proto/macros.h"
 
-enum { NUMBER_SIZE = 32, BRIEF_LISTING = 20, WIDEST_KEY = 60, ID_WIDTH = 34, BEGINNING_SIZE = 128 };
+enum { BRIEF_LISTING = 20, WIDEST_KEY = 60, ID_WIDTH = 34, BEGINNING_SIZE = 128 };
 
 const struct option_spec job_view_options[] = {
     {"verbose", .help = "also show the method, the starting state and the whole listing"},
@@ -20,12 +21,7 @@ const struct option_spec job_view_options[] = {
     {0},
 };
 
-struct number_text {
-    char text[NUMBER_SIZE];
-};
-
-/* Two decimals, and more where two would show a small value as zero. */
-static struct number_text number_at(const json_t *object, const char *key)
+struct number_text job_view_number(const json_t *object, const char *key)
 {
     const json_t *const member = json_object_get(object, key);
     const double value = json_number_value(member);
@@ -72,11 +68,11 @@ static void print_measurement(const json_t *result, const json_t *measurement, i
                       member_text(json_object_get(result, "unavailable"), key));
         return;
     }
-    snprintf(interval, sizeof interval, "%s to %s", number_at(measurement, "low").text,
-             number_at(measurement, "high").text);
+    snprintf(interval, sizeof interval, "%s to %s", job_view_number(measurement, "low").text,
+             job_view_number(measurement, "high").text);
     terminal_line("%-*s  %11s  %15s  %20s  %7lld%s", width, key,
-                  number_at(measurement, "per_snippet").text,
-                  number_at(measurement, "per_instruction").text, interval,
+                  job_view_number(measurement, "per_snippet").text,
+                  job_view_number(measurement, "per_instruction").text, interval,
                   member_integer(measurement, "samples"), is_stable(result) ? "" : "  UNSTABLE");
 }
 
@@ -96,8 +92,10 @@ static void print_measurements(const json_t *result)
     putchar('\n');
     if (!is_stable(result))
         terminal_line("UNSTABLE: %s", member_text(result, "unstable"));
-    terminal_line("%s%s ns; clock %s, CPU %lld", is_stable(result) ? "stable; " : "",
-                  number_at(result, "nanoseconds").text, member_text(result, "clock"),
+    fputs(is_stable(result) ? "stable; " : "", stdout);
+    if (json_object_get(result, "nanoseconds"))
+        printf("%s ns; ", job_view_number(result, "nanoseconds").text);
+    terminal_line("clock %s, CPU %lld", member_text(result, "clock"),
                   member_integer(result, "cpu"));
 }
 
@@ -192,11 +190,13 @@ static void print_job(const json_t *job, bool verbose)
         print_requested(result, verbose);
         return;
     }
-    job_view_print_code(json_object_get(result, "code"), verbose);
+    if (!json_object_get(result, "form"))
+        job_view_print_code(json_object_get(result, "code"), verbose);
     if (member_is(job, "state", "failed"))
         print_error(json_object_get(job, "error"));
     if (!member_is(job, "state", "done"))
         return;
+    instruction_view_print(result, verbose);
     print_measurements(result);
     summary_view_print_call(result);
     print_validation(result);
@@ -266,6 +266,7 @@ static void begin_listing(const json_t *job, char text[BEGINNING_SIZE])
 
     *text = '\0';
     if (count && !*member_text(json_object_get(job, "job"), "name") &&
+        !json_object_get(json_object_get(job, "result"), "form") &&
         !json_object_get(json_object_get(job, "result"), "returned"))
         snprintf(text, BEGINNING_SIZE, "  %s%s",
                  member_text(json_array_get(instructions, 0), "text"), count > 1 ? "; ..." : "");
@@ -291,6 +292,6 @@ void job_view_row(const json_t *job, bool first)
     if (first)
         printf("%-*s  %10s  %-19s  %s\n", ID_WIDTH, "ID", "CYCLES", "STATE", "NAME");
     terminal_line("%-*s  %10s  %-19s  %s%s%s%s%s", ID_WIDTH, member_text(job, "id"),
-                  number_at(cycles, "per_snippet").text, state, member_text(job, "name"), beginning,
-                  *why ? "  (" : "", why, *why ? ")" : "");
+                  job_view_number(cycles, "per_snippet").text, state, member_text(job, "name"),
+                  beginning, *why ? "  (" : "", why, *why ? ")" : "");
 }

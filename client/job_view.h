@@ -32,3 +32,12 @@ void job_view_row(const json_t *job, bool first);
 
 /* A result's "code"; only its beginning unless verbose. */
 void job_view_print_code(const json_t *code, bool verbose);
+
+enum { NUMBER_SIZE = 32 };
+
+struct number_text {
+    char text[NUMBER_SIZE];
+};
+
+/* A member with two decimals, and more where two would show a small value as zero; or "n/a". */
+struct number_text job_view_number(const json_t *object, const char *key);

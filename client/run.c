@@ -47,6 +47,7 @@ const struct command run_command = {
     .details = "The argument is assembly, a file, or - for standard input. It may also hold a job\n"
                "as JSON, whose fields the options override. Ctrl-C cancels the job.\n\n"
                "  snipbench run 'imul rax, rax'\n"
+               "  snipbench run --instruction 'imul r64, r64'\n"
                "  snipbench run --hex 480fafc0 --label commit=4f2a\n"
                "  snipbench run chase.s --register rdi=0x30000 --memory 0x30000:4096\n"
                "  snipbench run sum.o --symbol sum --arg buffer:4096:read --arg int:1024",

@@ -3,12 +3,13 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+#include "client/job_view.h"
 #include "client/member.h"
 #include "client/terminal.h"
 #include "client/tree_view.h"
 #include "proto/macros.h"
 
-enum { MAX_COLUMNS = 8, NUMBER_SIZE = 24 };
+enum { MAX_COLUMNS = 8 };
 
 struct table {
     const char *key;

@@ -70,6 +70,19 @@ static bool read_instruction(json_t *value, struct job *job, struct error *err)
     return check_short_text(value, 1, err) && read_code(value, SOURCE_INSTRUCTION, job, err);
 }
 
+static bool read_forms(json_t *value, struct job *job, struct error *err)
+{
+    size_t known = json_object_get(value, "mnemonics") != NULL;
+
+    known += json_object_get(value, "extensions") != NULL;
+    if (json_object_size(value) > known)
+        return error_set(err, ERROR_INVALID, "give only \"mnemonics\" and \"extensions\"");
+    if (!read_code(value, SOURCE_FORMS, job, err))
+        return false;
+    job->text = "";
+    return form_filter_read(value, "/forms", &job->forms, err);
+}
+
 static bool read_hex(json_t *value, struct job *job, struct error *err)
 {
     struct error fault;
@@ -200,6 +213,7 @@ const struct job_field job_fields[] = {
     {"symbol", FIELD_STRING, .read = read_symbol},
     {"args", FIELD_OBJECTS, .read = read_args},
     {"arg_sets", FIELD_OBJECTS, .read = read_arg_sets},
+    {"forms", FIELD_OBJECT, .read = read_forms},
     {"name", FIELD_STRING, .read = read_name},
     {"labels", FIELD_OBJECT, .read = read_labels},
     {"syntax", FIELD_CHOICE, .choices = syntaxes, AT(syntax)},
@@ -324,7 +338,8 @@ static bool check_together(const struct job *job, struct error *err)
     if (!job->text)
         return error_invalid(err, "/asm",
                              "the job has no code; give asm, hex, instruction or object");
-    if (job->source == SOURCE_INSTRUCTION && !check_instruction(job, err))
+    if ((job->source == SOURCE_INSTRUCTION || job->source == SOURCE_FORMS) &&
+        !check_instruction(job, err))
         return false;
     if (job->source != SOURCE_INSTRUCTION &&
         (job->mode == MODE_LATENCY || job->mode == MODE_INVERSE_THROUGHPUT))
@@ -332,10 +347,10 @@ static bool check_together(const struct job *job, struct error *err)
                              "mode: %s needs a snippet that the daemon builds; give the code as "
                              "instruction, or leave mode out to time it as written",
                              job_mode_name(job->mode));
-    if (job->mode == MODE_DECODE)
-        return error_invalid(err, "/mode",
-                             "mode: %s is not supported by this version; use cycles, uops or count",
-                             job_mode_name(job->mode));
+    if (job->source == SOURCE_FORMS && (job->mode != MODE_DECODE || job->counter_count))
+        return error_invalid(err, "/forms",
+                             "forms: it takes mode decode, and no counters; to measure each form, "
+                             "POST /v1/sweeps in another mode");
     if (job->mode == MODE_COUNT && job->counter_count)
         return error_invalid(err, "/counters",
                              "counters: mode count runs a rewritten copy of the code, whose events "
@@ -442,6 +457,7 @@ void job_free(struct job *job)
     free(job->object.data);
     free(job->code.data);
     free(job->counters);
+    form_filter_free(&job->forms);
     registers_free(&job->registers);
     memory_map_free(&job->memory);
     json_decref(job->json);

@@ -3,12 +3,13 @@
 
 #include "proto/argument.h"
 #include "proto/error.h"
+#include "proto/form_filter.h"
 #include "proto/hex.h"
 #include "proto/limits.h"
 #include "proto/memory.h"
 #include "proto/registers.h"
 
-enum job_source { SOURCE_ASM, SOURCE_HEX, SOURCE_OBJECT, SOURCE_INSTRUCTION };
+enum job_source { SOURCE_ASM, SOURCE_HEX, SOURCE_OBJECT, SOURCE_INSTRUCTION, SOURCE_FORMS };
 enum job_syntax { SYNTAX_DETECT, SYNTAX_INTEL, SYNTAX_ATT };
 enum job_mode {
     MODE_CYCLES,
@@ -53,6 +54,7 @@ struct job {
     /* SOURCE_OBJECT has at least one: "args", or each list of "arg_sets" in mode count. */
     struct argument_list *arg_sets;
     size_t arg_set_count;
+    struct form_filter forms; /* SOURCE_FORMS */
     enum job_mode mode;
     struct register_set registers;
     bool has_memory; /* "memory" was given, even as an empty list */

@@ -49,6 +49,7 @@ enum {
     LIMIT_SERIES_JOBS = 10000,
     LIMIT_COMPARED_JOBS = 100000, /* of each side */
     LIMIT_COMPARED_BENCHMARKS = 20000,
+    LIMIT_TABLE_ROWS = 100000, /* in one reply */
     LIMIT_ANALYSIS_KEYS = 4,
     LIMIT_ANALYSIS_MIN_POINTS = 100,
     LIMIT_LISTED_MEMBER_BYTES = 16 << 10, /* larger members are left out of listings */

@@ -25,7 +25,7 @@ enum validation_counter {
     VALIDATION_HARDWARE_COUNT = VALIDATION_CONTEXT_SWITCHES,
 };
 
-enum { MEASUREMENT_KEY_SIZE = 256, REASON_SIZE = 200 };
+enum { MEASUREMENT_KEY_SIZE = 256, REASON_SIZE = 200, FORM_TEXT_SIZE = 96 };
 
 struct measurement {
     char key[MEASUREMENT_KEY_SIZE];
@@ -43,6 +43,7 @@ struct validation_count {
 
 struct result {
     char code_hash[HASH_TEXT_SIZE]; /* "" until there is machine code */
+    char form[FORM_TEXT_SIZE];      /* its row of the instruction table, or "" */
     int32_t cpu;
     enum result_clock clock;
     bool stable;

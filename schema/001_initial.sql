@@ -120,6 +120,18 @@ CREATE TRIGGER labels_remove AFTER DELETE ON jobs BEGIN
     WHERE (key, value) IN (SELECT key, value FROM json_each(old.labels)) AND job = old.ended;
 END;
 
+-- The jobs of the instruction table.
+CREATE TABLE form_jobs (
+    job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
+    form TEXT NOT NULL,
+    hostname TEXT NOT NULL,
+    outcome TEXT NOT NULL, -- the job's mode, or 'failed'
+    batch TEXT
+) STRICT;
+
+CREATE INDEX form_jobs_by_form ON form_jobs (form, hostname, outcome);
+CREATE INDEX form_jobs_by_batch ON form_jobs (batch, form) WHERE batch IS NOT NULL;
+
 CREATE TABLE measurements (
     job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
     position INTEGER NOT NULL,
@@ -209,6 +221,7 @@ CREATE TRIGGER jobs_remove AFTER DELETE ON jobs BEGIN
     DELETE FROM samples WHERE job = old.ended;
     DELETE FROM validation WHERE job = old.ended;
     DELETE FROM imports WHERE job = old.ended;
+    DELETE FROM form_jobs WHERE job = old.ended;
     DELETE FROM batches
     WHERE id = old.batch AND NOT EXISTS (SELECT 1 FROM jobs WHERE batch = old.batch);
 END;

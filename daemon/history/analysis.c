@@ -97,7 +97,7 @@ static void print_cluster(const struct study *study, struct group cluster)
             continue;
         fprintf(study->out, "%s{", separator);
         print_summary(study, key, &summary);
-        fprintf(study->out, ",\"bound\":%s}", boolean(first->bounds[key]));
+        fprintf(study->out, ",\"bound\":\"%s\"}", first->bounds[key] ? "upper" : "exact");
         separator = ",";
     }
     fputs("],\"members\":", study->out);

@@ -225,3 +225,36 @@ void request_drop_body(struct request *request)
     request->body = NULL;
     request->body_size = request->body_capacity = 0;
 }
+
+bool request_tolerance(const struct request *request, double *out, struct error *err)
+{
+    const char *const text = request_parameter(request, "tolerance");
+    char *end = NULL;
+
+    if (!text)
+        return true;
+    *out = strtod(text, &end);
+    return (!*end && *out >= 0.0001 && *out <= 1) ||
+           error_set(err, ERROR_INVALID,
+                     "tolerance: give a fraction from 0.0001 to 1: 0.02 is 2%%");
+}
+
+bool request_words(const struct request *request, const char *name, struct word_list *out,
+                   struct error *err)
+{
+    const char *const text = request_parameter(request, name);
+
+    *out = (struct word_list){0};
+    if (!text)
+        return true;
+    const size_t size = strlen(text) + 1, most = size / 2;
+    out->items = malloc(most * sizeof *out->items + size);
+    if (!out->items)
+        return error_out_of_memory(err);
+    char *rest = memcpy(out->items + most, text, size);
+    for (const char *word; (word = strsep(&rest, ", \t\r\n"));)
+        if (*word)
+            out->items[out->count++] = word;
+    return out->count <= LIMIT_SWEEP_NAMES ||
+           error_set(err, ERROR_INVALID, "%s: give at most %d words", name, LIMIT_SWEEP_NAMES);
+}

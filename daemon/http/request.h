@@ -54,6 +54,16 @@ bool request_integer(const struct request *request, const char *name, int64_t mi
 bool request_boolean(const struct request *request, const char *name, bool *out, struct error *err);
 bool request_time(const struct request *request, const char *name, int64_t *out_us,
                   struct error *err);
+bool request_tolerance(const struct request *request, double *out, struct error *err);
+
+struct word_list {
+    const char **items; /* the words lie in the same allocation */
+    size_t count;
+};
+
+/* Splits at commas and spaces. The caller frees out->items, also on failure. */
+bool request_words(const struct request *request, const char *name, struct word_list *out,
+                   struct error *err);
 
 /* Refuses a value that is not among choices, which ends with NULL. out is NULL if it is absent. */
 bool request_choice(const struct request *request, const char *name, const char *const *choices,

@@ -6,6 +6,8 @@
 
 #define QUERY(...) .parameters = ((const char *const[]){__VA_ARGS__, NULL})
 #define FORMAT_PARAMETERS "format", "key", "unstable", "columns", "llvm"
+#define ANALYSIS_TERMS "keys", "tolerance", "min_points", "stable"
+#define FORM_FILTERS "mnemonic", "extension", "class", "q"
 
 const struct route routes[] = {
     {"POST", "/v1/jobs", jobs_submit, QUERY("wait", "gate"), .body_limit = LIMIT_JOB_BODY_BYTES,
@@ -23,6 +25,12 @@ const struct route routes[] = {
     {"POST", "/v1/sweeps", sweeps_submit, QUERY("wait", "gate"),
      .body_limit = LIMIT_JOB_BODY_BYTES},
     {"GET", "/v1/sweeps/{id}", sweeps_show, QUERY("wait", "gate")},
+    {"GET", "/v1/batches/{id}/analysis", analysis_show, QUERY(ANALYSIS_TERMS)},
+    {"GET", "/v1/sweeps/{id}/analysis", analysis_show, QUERY(ANALYSIS_TERMS)},
+    {"GET", "/v1/instructions", instructions_list,
+     QUERY(FORM_FILTERS, "host", "sweep", "skipped", "format", "limit", "cursor")},
+    {"GET", "/v1/instructions/diff", instructions_diff,
+     QUERY("base", "head", FORM_FILTERS, "tolerance", "all", "format")},
     {"GET", "/v1/results", results_list,
      QUERY("name", "batch", "mode", "host", "state", "stable", "submitter", "label.", "since",
            "until", "limit", "cursor", FORMAT_PARAMETERS)},

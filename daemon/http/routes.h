@@ -26,6 +26,7 @@ extern const size_t route_count;
 route_handler jobs_submit, jobs_show, jobs_cancel, jobs_list, jobs_inspect;
 route_handler batches_submit, batches_show, batches_cancel, batches_stream;
 route_handler sweeps_submit, sweeps_show;
+route_handler analysis_show, instructions_list, instructions_diff;
 route_handler results_list, results_delete, results_delete_one;
 route_handler metrics_show;
 route_handler service_host, service_check_host, service_events, service_health, service_openapi,

@@ -7,42 +7,23 @@
 #include "daemon/http/batches.h"
 #include "daemon/http/body.h"
 #include "daemon/http/routes.h"
+#include "daemon/store/text.h"
 #include "proto/macros.h"
 #include "proto/spelling.h"
 
 struct sweep {
     json_t *body;
-    const char **mnemonics, **extensions; /* their strings belong to body */
+    struct form_filter filter;
+    bool decodes;
     struct form_list forms;
     struct batch batch;
 };
-
-static bool read_names(const json_t *body, const char *field, const char ***out, size_t *count,
-                       struct error *err)
-{
-    const json_t *const list = json_object_get(body, field);
-    bool ok = !list || json_is_null(list) || json_array_size(list);
-
-    *count = json_array_size(list);
-    if (*count > LIMIT_SWEEP_NAMES) {
-        error_set(err, ERROR_INVALID, "give at most %d names", LIMIT_SWEEP_NAMES);
-        return error_locate(err, "/%s", field);
-    }
-    if (!(*out = calloc(*count + 1, sizeof **out)))
-        return error_out_of_memory(err);
-    for (size_t i = 0; ok && i < *count; i++)
-        ok = ((*out)[i] = json_string_value(json_array_get(list, i))) != NULL;
-    if (ok)
-        return true;
-    error_set(err, ERROR_INVALID, "give a list of one or more strings, in [ ], or leave it out");
-    return error_locate(err, "/%s", field);
-}
 
 /* The other fields are those of each job. Gives the jobs' cpu. */
 static bool read_defaults(const struct request *request, struct sweep *sweep, int32_t *cpu,
                           struct error *err)
 {
-    static const char *const per_job[] = {"instruction", "asm", "hex", "object", "name"};
+    static const char *const per_job[] = {"instruction", "asm", "hex", "object", "forms", "name"};
     struct job job;
 
     for (size_t i = 0; i < COUNT_OF(per_job); i++) {
@@ -56,7 +37,10 @@ static bool read_defaults(const struct request *request, struct sweep *sweep, in
     json_t *const defaults = sweep->batch.defaults = json_copy(sweep->body);
     json_object_del(defaults, "mnemonics");
     json_object_del(defaults, "extensions");
-    json_t *const sample = json_pack("{ss}", "instruction", "nop");
+    const char *const mode = json_string_value(json_object_get(defaults, "mode"));
+    sweep->decodes = mode && !strcasecmp(mode, job_mode_name(MODE_DECODE));
+    json_t *const sample =
+        sweep->decodes ? json_pack("{s{}}", "forms") : json_pack("{ss}", "instruction", "nop");
     const bool ok = (!json_object_update(sample, defaults) || error_out_of_memory(err)) &&
                     job_parse(sample, &job, err);
     json_decref(sample);
@@ -89,7 +73,6 @@ static bool check_spelling(const json_t *body, struct error *err)
 static bool read_sweep(const struct request *request, struct sweep *sweep, int32_t *cpu,
                        struct error *err)
 {
-    struct form_filter filter;
     size_t size = 0;
     const char *const text = request_text(request, &size);
     size_t blanks = 0;
@@ -103,17 +86,63 @@ static bool read_sweep(const struct request *request, struct sweep *sweep, int32
     if (!sweep->body)
         return false;
     if (!check_spelling(sweep->body, err) ||
-        !read_names(sweep->body, "mnemonics", &sweep->mnemonics, &filter.mnemonic_count, err) ||
-        !read_names(sweep->body, "extensions", &sweep->extensions, &filter.extension_count, err) ||
+        !form_filter_read(sweep->body, "", &sweep->filter, err) ||
         !read_defaults(request, sweep, cpu, err))
         return false;
-    filter.mnemonics = sweep->mnemonics;
-    filter.extensions = sweep->extensions;
-    return enumerate_forms(&filter, &sweep->forms, err) &&
+    return enumerate_forms(&sweep->filter, &sweep->forms, err) &&
            (sweep->forms.count ||
             error_invalid(err, "/extensions",
                           "extensions: no form has one of these and, if any are given, one of the "
                           "mnemonics; leave out one of the lists"));
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcasecmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Sorts names, and prints each once. */
+static void print_names(FILE *out, const char **names, size_t count, int (*fold)(int letter))
+{
+    qsort(names, count, sizeof *names, by_name);
+    for (size_t i = 0; i < count; i++) {
+        if (i && !by_name(&names[i - 1], &names[i]))
+            continue;
+        fputc(i ? ',' : ' ', out);
+        for (const char *letter = names[i]; *letter; letter++)
+            fputc(fold((unsigned char)*letter), out);
+    }
+}
+
+/* The one job of a sweep in mode decode. Its name depends on the filter alone. */
+static bool add_corpus_job(struct sweep *sweep, int32_t cpu)
+{
+    const struct form_filter *const filter = &sweep->filter;
+    char hash[HASH_TEXT_SIZE];
+    struct text_buffer buffer;
+
+    if (text_buffer_open(&buffer)) {
+        fputs("corpus", buffer.out);
+        print_names(buffer.out, filter->mnemonics, filter->mnemonic_count, tolower);
+        print_names(buffer.out, filter->extensions, filter->extension_count, toupper);
+    }
+    char *const name = text_buffer_close(&buffer);
+    if (!name)
+        return false;
+    if (buffer.size > LIMIT_NAME_BYTES) {
+        hex_hash(name, buffer.size, hash);
+        snprintf(name, buffer.size, "corpus %s", hash);
+    }
+    json_t *const job = json_pack("{ss s{sO* sO*}}", "name", name, "forms", "mnemonics",
+                                  json_object_get(sweep->body, "mnemonics"), "extensions",
+                                  json_object_get(sweep->body, "extensions"));
+    char *const text = json_dumps(job, TEXT_EXACT);
+    json_decref(job);
+    free(name);
+    if (text)
+        sweep->batch.entries[sweep->batch.count++] =
+            (struct batch_entry){text, (uint32_t)strlen(text), cpu};
+    return text != NULL;
 }
 
 static bool make_batch(struct sweep *sweep, int32_t cpu)
@@ -130,12 +159,14 @@ static bool make_batch(struct sweep *sweep, int32_t cpu)
             ok = !json_array_append_new(batch->skipped, form_skip_to_json(form));
             continue;
         }
+        if (sweep->decodes)
+            continue;
         const int size = asprintf(&job, "{\"instruction\":\"%s\"}", form->text);
         ok = size > 0;
         if (ok)
             batch->entries[batch->count++] = (struct batch_entry){job, (uint32_t)size, cpu};
     }
-    return ok;
+    return ok && (!sweep->decodes || add_corpus_job(sweep, cpu));
 }
 
 static bool queue_sweep(const struct request *request, struct job_ref *ref, struct error *err)
@@ -151,8 +182,7 @@ static bool queue_sweep(const struct request *request, struct job_ref *ref, stru
     json_decref(sweep.batch.skipped);
     body_free_batch(&sweep.batch);
     free(sweep.forms.items);
-    free(sweep.extensions);
-    free(sweep.mnemonics);
+    form_filter_free(&sweep.filter);
     json_decref(sweep.body);
     return ok;
 }

@@ -2,10 +2,12 @@
 
 #include <stdlib.h>
 
+#include "daemon/code/forms/notation.h"
 #include "daemon/code/summary.h"
 #include "daemon/measure/count/count.h"
 #include "daemon/measure/decode.h"
 #include "daemon/measure/function.h"
+#include "daemon/pool/decode_job.h"
 
 static struct counter_request counters_of(const struct job *job)
 {
@@ -77,8 +79,11 @@ static bool execute_instruction(const struct toolchain *tools, struct station *s
     if (!instruction_read(tools->assembler, job, &encoding, err))
         return false;
     const struct bytes code = code_of(&encoding);
-    return instruction_measure(station, trip_times, job, &encoding, control, out, err) &&
-           add_summary(out, summary_of_snippet(&code), err);
+    const bool ok = instruction_measure(station, trip_times, job, &encoding, control, out, err) &&
+                    add_summary(out, summary_of_snippet(&code), err);
+    if (instruction_stands_for_form(job, &encoding))
+        notation_print(&encoding, out->form);
+    return ok;
 }
 
 static bool execute_as_given(const struct toolchain *tools, struct station *station,
@@ -86,6 +91,8 @@ static bool execute_as_given(const struct toolchain *tools, struct station *stat
                              const struct run_control *control, struct result *out,
                              struct error *err)
 {
+    if (job->mode == MODE_DECODE)
+        return decode_job_execute(tools, station, trip_times, job, control, out, err);
     if (job->source == SOURCE_INSTRUCTION)
         return execute_instruction(tools, station, trip_times, job, control, out, err);
     if (job->source == SOURCE_OBJECT)
@@ -137,7 +144,9 @@ static json_t *inspect_as_given(const struct toolchain *tools, const struct job 
     json_t *json = NULL;
 
     error_out_of_memory(err); /* unless a step says otherwise */
-    if (job->source == SOURCE_OBJECT) {
+    if (job->source == SOURCE_FORMS) {
+        error_invalid(err, "/forms", "forms: only one piece of code can be inspected");
+    } else if (job->source == SOURCE_OBJECT) {
         if (object_link(tools->linker, &job->object, job->symbol, &image, err))
             json = inspect_image(&image, job);
     } else if (job->source != SOURCE_INSTRUCTION) {

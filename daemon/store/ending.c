@@ -100,6 +100,16 @@ static void insert_validation(struct database *db, int64_t key, const struct rec
                  values);
 }
 
+static void insert_form_job(struct database *db, int64_t key, const struct record *record)
+{
+    if (record->form[0] && record->state != STATE_CANCELLED)
+        database_run(db,
+                     "INSERT INTO form_jobs SELECT ended, ?, ifnull(hostname, ''),"
+                     " iif(state = 'done', mode, state), batch"
+                     " FROM jobs JOIN hosts ON hosts.id = host WHERE ended = ?",
+                     SQL_VALUES(sql_text(record->form), sql_integer(key)));
+}
+
 int64_t store_insert_record(struct database *db, const struct job_ref *ref, int64_t host,
                             const struct arrival *arrival, const struct record *record)
 {
@@ -108,6 +118,7 @@ int64_t store_insert_record(struct database *db, const struct job_ref *ref, int6
     insert_job(db, key, arrival, ref, host, record);
     insert_parts(db, key, record);
     insert_measurements(db, key, record);
+    insert_form_job(db, key, record);
     if (record->state == STATE_DONE)
         insert_validation(db, key, record);
     return key;

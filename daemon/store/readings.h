@@ -10,13 +10,13 @@ struct reading_keys {
 
 /* One job that is done. */
 struct reading {
-    char id[JOB_ID_SIZE];
     char *name;
-    char subject[HASH_TEXT_SIZE]; /* the same for jobs that repeat each other */
-    bool earlier; /* not of the batch, but a repeat of one of its forms from before it */
-    bool stable;
     double values[LIMIT_ANALYSIS_KEYS]; /* by key; NAN if the job has none */
     bool bounds[LIMIT_ANALYSIS_KEYS];   /* the value is only a bound */
+    bool stable;
+    bool earlier; /* not of the batch, but a repeat of one of its forms from before it */
+    char id[JOB_ID_SIZE];
+    char subject[HASH_TEXT_SIZE]; /* the same for jobs that repeat each other */
 };
 
 struct readings {

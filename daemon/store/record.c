@@ -179,6 +179,7 @@ bool record_build(const struct ending *ending, struct record *out)
         .name = final_name(job, ending->result),
         .labels = job->labels ? json_dumps(job->labels, TEXT_EXACT) : strdup("{}"),
     };
+    memcpy(out->form, ending->result->form, sizeof out->form);
     memcpy(out->code_hash, ending->result->code_hash, sizeof out->code_hash);
     if (!out->name || !out->labels || !inputs_hash(job, out->inputs) ||
         !split(out, "job", job->json, TEXT_EXACT, &out->request))

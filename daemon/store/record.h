@@ -24,6 +24,7 @@ struct record {
     enum job_state state;
     enum job_mode mode;
     char *name, *labels, *request, *error;
+    char form[FORM_TEXT_SIZE];
     char code_hash[HASH_TEXT_SIZE], inputs[HASH_TEXT_SIZE];
     struct part *parts;
     size_t part_count;

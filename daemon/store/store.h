@@ -100,7 +100,7 @@ struct ending {
     struct job_ref ref;
     const struct job *job;
     int64_t host;
-    const struct result *result; /* after an error, only its code_hash is used */
+    const struct result *result; /* after an error, only its code_hash and form are used */
     const struct error *error;   /* ERROR_NONE: done; ERROR_CANCELLED: cancelled; else failed */
     bool urgent;                 /* commit now, and not with the next group */
     /* Called on another thread once the job is on disk, however many tries that takes. */

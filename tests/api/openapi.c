@@ -174,6 +174,22 @@ static void record_history(void)
     record(200, "DELETE", "/v1/comparisons/%s", json_text_at(last_body(), "id"), NULL);
 }
 
+static void record_table(void)
+{
+    const struct id sweep = api_submit(server.http, "/v1/sweeps",
+                                       "{\"mnemonics\": [\"pmovmskb\", \"bswap\", \"aaa\"]}");
+    char path[256];
+
+    http_get(server.http, "/v1/sweeps/%s?wait=50", sweep.text);
+    record(422, "POST", "/v1/jobs?wait=50", NULL, "{\"instruction\": \"hlt\"}");
+    record(200, "POST", "/v1/jobs?wait=50", NULL,
+           "{\"mode\": \"decode\", \"forms\": {\"mnemonics\": [\"bswap\"]}}");
+    record(200, "GET", "/v1/instructions?skipped=true&mnemonic=hlt,aaa,pmovmskb", NULL, NULL);
+    record(200, "GET", "/v1/sweeps/%s/analysis?min_points=1", sweep.text, NULL);
+    snprintf(path, sizeof path, "/v1/instructions/diff?all=true&base=%s&head=%%s", sweep.text);
+    record(200, "GET", path, sweep.text, NULL);
+}
+
 START_TEST(real_replies_fit_the_document)
 {
     record(200, "POST", "/v1/jobs?wait=50", NULL,
@@ -193,6 +209,8 @@ START_TEST(real_replies_fit_the_document)
     record(200, "POST", "/v1/sweeps?wait=50", NULL,
            "{\"mnemonics\": [\"bswap\", \"hlt\", \"aaa\"]}");
     record(400, "POST", "/v1/batches", NULL, "{\n[");
+
+    record_table();
 
     const struct id job = api_occupy_worker(server.http);
     const struct id batch =

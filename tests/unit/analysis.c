@@ -56,7 +56,8 @@ START_TEST(clusters_are_those_of_the_plain_algorithm)
         const struct density_input input = {coordinates, rand_r(&seed) % MOST_POINTS,
                                             1 + round % LIMIT_ANALYSIS_KEYS, 1,
                                             1 + rand_r(&seed) % 6};
-        const int span = 2 + rand_r(&seed) % (input.dimensions == 1 ? 900 : 150 / input.dimensions);
+        const unsigned span =
+            2 + rand_r(&seed) % (input.dimensions == 1 ? 900 : 150 / input.dimensions);
         uint32_t count = 0;
 
         for (size_t i = 0; i < COUNT_OF(coordinates); i++)

@@ -50,7 +50,7 @@ START_TEST(every_field_reaches_its_member)
     const struct memory_region *const regions = job.memory.regions;
 
     ck_assert_uint_eq(json_object_size(job.json),
-                      job_field_count - 6); /* one kind of code, and no function */
+                      job_field_count - 7); /* one kind of code, and no function */
     ck_assert(job.source == SOURCE_HEX && job.syntax == SYNTAX_ATT && job.mode == MODE_UOPS);
     ck_assert(!strcmp(job.name, "n") && !strcmp(job.init, "cld") && job.labels && job.cpu == 0);
     ck_assert(job.counter_count == 2 && !strcmp(job.counters[1], "y"));

@@ -2,12 +2,7 @@
 #pragma once
 
 #include "daemon/code/forms/form.h"
-
-/* A form must match both lists; an empty one matches all. */
-struct form_filter {
-    const char *const *mnemonics, *const *extensions;
-    size_t mnemonic_count, extension_count;
-};
+#include "proto/form_filter.h"
 
 /* By mnemonic, in the same order on every machine; no two have the same text. Forms that are
  * skipped are among them. Masks, broadcasts and rounding appear only where a form needs them. */

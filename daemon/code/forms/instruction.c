@@ -166,3 +166,31 @@ bool instruction_measure(struct station *station, struct trip_times *trip_times,
     free(latencies);
     return ok;
 }
+
+/* A number, an address or a register used twice can make an instruction a special case. */
+static bool has_only_distinct_registers(const ZydisEncoderRequest *request)
+{
+    for (uint8_t i = 0; i < request->operand_count; i++) {
+        if (request->operands[i].type != ZYDIS_OPERAND_TYPE_REGISTER)
+            return false;
+        for (uint8_t j = 0; j < i; j++)
+            if (ZydisRegisterGetLargestEnclosing(request->machine_mode,
+                                                 request->operands[i].reg.value) ==
+                ZydisRegisterGetLargestEnclosing(request->machine_mode,
+                                                 request->operands[j].reg.value))
+                return false;
+    }
+    return true;
+}
+
+bool instruction_stands_for_form(const struct job *job, const struct encoding *encoding)
+{
+    const struct job_controls *const controls = &job->controls;
+    struct encoding sample;
+
+    if (controls->unroll || controls->loops || controls->repetition || controls->code_address ||
+        controls->alignment_offset || controls->aggregate)
+        return false;
+    return notation_parse(job->text, &sample, &(struct error){0}) == NOTATION_FORM ||
+           has_only_distinct_registers(&encoding->request);
+}

@@ -24,3 +24,6 @@ bool instruction_read(struct assembler *assembler, const struct job *job, struct
 bool instruction_measure(struct station *station, struct trip_times *trip_times,
                          const struct job *job, const struct encoding *encoding,
                          const struct run_control *control, struct result *out, struct error *err);
+
+/* Whether the job's result holds for the instruction's whole form, and so belongs in the table. */
+bool instruction_stands_for_form(const struct job *job, const struct encoding *encoding);

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "daemon/code/forms/encoding.h"
-
-enum { FORM_TEXT_SIZE = 96 };
+#include "proto/result.h"
 
 enum notation_outcome {
     NOTATION_FORM,    /* out is a sample of it */
