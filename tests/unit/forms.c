@@ -100,8 +100,8 @@ END_TEST
 
 START_TEST(both_lists_of_a_filter_must_match)
 {
-    const char *const mnemonics[] = {"VADDPS", "vaddps", "cmove"}, *const extensions[] = {
-                                                                       "avx-512"};
+    const char *mnemonics[] = {"VADDPS", "vaddps", "cmove"};
+    const char *extensions[] = {"avx-512"};
     struct form_list list;
     struct error err;
 

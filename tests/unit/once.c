@@ -18,8 +18,9 @@ static bool run(const char *hex, const struct mapping *mapping, struct once_outc
 
     ck_assert_msg(station, "%s", err->message);
     ck_assert(hex_parse_bytes(hex, &snippet.code, err) && snippet_add_mapping(&snippet, mapping));
-    const bool ok = once_run(station, &(struct once_request){&snippet, &range, 1},
-                             &(struct run_control){.cancel_fd = -1}, out, err);
+    const bool ok = once_run(
+        station, &(struct once_request){.snippet = &snippet, .ranges = &range, .range_count = 1},
+        &(struct run_control){.cancel_fd = -1}, out, err);
     snippet_free(&snippet);
     station_destroy(station);
     return ok;
