@@ -285,17 +285,12 @@ START_TEST(an_acknowledged_comparison_survives_a_stop)
 }
 END_TEST
 
-START_TEST(a_cancelled_comparison_and_one_whose_jobs_are_deleted_do_not_pass)
+START_TEST(a_cancelled_comparison_does_not_pass)
 {
     struct id id;
     const struct id holder = queue_comparison(&id);
 
-    if (_i)
-        ck_assert_int_eq(http_delete(history_daemon.http, "/v1/results?label.commit=a")->status,
-                         200);
-    else
-        ck_assert_int_eq(http_delete(history_daemon.http, "/v1/comparisons/%s", id.text)->status,
-                         200);
+    ck_assert_int_eq(http_delete(history_daemon.http, "/v1/comparisons/%s", id.text)->status, 200);
     http_delete(history_daemon.http, "/v1/jobs/%s", holder.text);
 
     const struct http_reply *const reply =
@@ -304,6 +299,21 @@ START_TEST(a_cancelled_comparison_and_one_whose_jobs_are_deleted_do_not_pass)
     ck_assert_str_eq(json_text_at(reply->json, "state"), "cancelled");
     ck_assert_int_eq(api_query_integer(&history_daemon, "SELECT count(*) FROM comparison_queue"),
                      0);
+}
+END_TEST
+
+START_TEST(jobs_that_a_comparison_waits_for_are_not_deleted)
+{
+    struct id id;
+    const struct id holder = queue_comparison(&id);
+    const struct http_reply *reply = http_delete(history_daemon.http, "/v1/results?label.commit=a");
+
+    ck_assert_double_eq(json_number_at(reply->json, "kept"), 6);
+    http_delete(history_daemon.http, "/v1/jobs/%s", holder.text);
+    reply = http_get(history_daemon.http, "/v1/comparisons/%s?wait=50", id.text);
+    ck_assert_double_eq(json_number_at(reply->json, "verdicts.slower"), 6);
+    reply = http_delete(history_daemon.http, "/v1/results?label.commit=a");
+    ck_assert_double_eq(json_number_at(reply->json, "deleted"), 6);
 }
 END_TEST
 
@@ -393,8 +403,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_changed_output_is_reported_and_can_fail, 0, 2);
     tcase_add_test(tests, new_runs_decide_and_leave_no_job);
     tcase_add_loop_test(tests, an_acknowledged_comparison_survives_a_stop, 0, 2);
-    tcase_add_loop_test(tests, a_cancelled_comparison_and_one_whose_jobs_are_deleted_do_not_pass, 0,
-                        2);
+    tcase_add_test(tests, a_cancelled_comparison_does_not_pass);
+    tcase_add_test(tests, jobs_that_a_comparison_waits_for_are_not_deleted);
     tcase_add_test(tests, a_retry_gives_the_first_comparison);
     tcase_add_loop_test(tests, junit_is_well_formed_and_fails_whenever_the_gate_does, 0, 2);
     tcase_add_test(tests, bad_requests_name_the_field);
