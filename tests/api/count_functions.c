@@ -45,7 +45,7 @@ START_TEST(cold_parts_and_provided_functions_have_their_own_totals)
 
     ck_assert_uint_gt(counted_total_of(json_at(cold, "result.counts"), "cold_part.cold"), 0);
     ck_assert_uint_gt(counted_total_of(json_at(copies, "result.counts"), "memset"), 0);
-    ck_assert_contains(listing, "\"call memset\"");
+    ck_assert_contains(listing, "\"call memset.plt\"");
     ck_assert(!strstr(listing, "quicksort"));
     free(listing);
     json_decref(cold);
