@@ -13,6 +13,11 @@ EMBED_FILE(linker_program, BUILD_DIR "/linker/linker");
 
 enum { LINKER_SECONDS = 10 };
 
+struct linker {
+    struct tool *tool;
+    struct error absent; /* why tool is NULL; hex jobs still run */
+};
+
 struct linker *linker_create(struct error *err)
 {
     static const char *const argv[] = {"snipbench-link", NULL};
@@ -25,13 +30,20 @@ struct linker *linker_create(struct error *err)
                    .open_files = 1},
         .wall_ms = 3 * LINKER_SECONDS * 1000,
     };
+    struct linker *const linker = malloc(sizeof *linker);
 
-    return (struct linker *)tool_create(&spec, err);
+    if (linker)
+        linker->tool = tool_create(&spec, &linker->absent);
+    else
+        error_out_of_memory(err);
+    return linker;
 }
 
 void linker_destroy(struct linker *linker)
 {
-    tool_destroy((struct tool *)linker);
+    if (linker)
+        tool_destroy(linker->tool);
+    free(linker);
 }
 
 /* The next size bytes of rest; NULL if it has fewer. */
@@ -186,15 +198,18 @@ bool object_link(struct linker *linker, const struct bytes *object, const char *
                  struct image *out, struct error *err)
 {
     const size_t name_size = (symbol ? strlen(symbol) : 0) + 1;
-    uint8_t *const input = malloc(name_size + object->size);
     struct tool_result result;
 
     *out = (struct image){0};
+    if (!linker->tool)
+        return error_set(err, linker->absent.code, "only hex can be measured here: %s",
+                         linker->absent.message);
+    uint8_t *const input = malloc(name_size + object->size);
     if (!input)
         return error_out_of_memory(err);
     memcpy(input, symbol ? symbol : "", name_size);
     memcpy(input + name_size, object->data, object->size);
-    bool ok = tool_run((struct tool *)linker, input, name_size + object->size, &result, err);
+    bool ok = tool_run(linker->tool, input, name_size + object->size, &result, err);
     free(input);
     if (!ok)
         return false;

@@ -95,6 +95,9 @@ START_TEST(a_system_call_filter_is_noticed)
     ck_assert_contains(text, "landlock_create_ruleset");
     const json_t *const lines = client_expect(&server, 1, NULL, ARGS("doctor", "--json"))->lines;
     ck_assert_str_eq(json_text_at(lines, "0.checks.0.name"), "perf_access");
+    ck_assert_int_eq(http_post(server.http, "/v1/jobs?wait=50", "{\"hex\": \"90\"}")->status, 200);
+    ck_assert_contains(
+        http_post(server.http, "/v1/jobs?wait=50", "{\"object\": \"f0VMRg==\"}")->body, "Landlock");
     daemon_stop(&server);
 }
 
