@@ -20,7 +20,12 @@
 
 EMBED_FILE(runner_image, BUILD_DIR "/runner/runner");
 
-enum { MAX_ATTEMPTS = 3, MOST_CPUS = 8192 };
+enum {
+    /* Runners that a job may lose: while it ran, which may be its doing, and while it waited. */
+    MOST_LOST_RUNNING = 3,
+    MOST_LOST_WAITING = 100,
+    MOST_CPUS = 8192,
+};
 
 struct runner {
     int32_t cpu;
@@ -29,7 +34,11 @@ struct runner {
     int queues[QUEUE_COUNT];
 };
 
-enum attempt { ATTEMPT_ENDED, ATTEMPT_RUNNER_LOST, ATTEMPT_FAILED };
+enum attempt { ATTEMPT_ENDED, ATTEMPT_LOST_RUNNING, ATTEMPT_LOST_WAITING, ATTEMPT_FAILED };
+
+struct losses {
+    int running, waiting;
+};
 
 static void close_if_open(int fd)
 {
@@ -167,51 +176,69 @@ static bool send_ticket(int queue_fd, struct ticket ticket, const int fds[TICKET
     return TEMP_FAILURE_RETRY(sendmsg(queue_fd, &message, MSG_NOSIGNAL)) == sizeof ticket;
 }
 
-/* Queues the ticket, on a new runner if the last one is gone. */
+static bool peer_is_gone(void)
+{
+    return errno == EPIPE || errno == ECONNRESET;
+}
+
+/* Queues the ticket, on a new runner if the last one is gone. If that one is gone too, the ticket's
+ * channel says so, as it does for a runner that dies later. */
 static bool submit(struct runner *runner, enum ticket_queue queue, struct ticket ticket,
                    const int fds[TICKET_DESCRIPTOR_COUNT], struct error *err)
 {
     pthread_mutex_lock(&runner->lock);
-    bool sent = runner->pid && send_ticket(runner->queues[queue], ticket, fds);
-    if (!sent && runner->pid && errno != EPIPE && errno != ECONNRESET) {
+    bool ok = runner->pid && send_ticket(runner->queues[queue], ticket, fds);
+    if (!ok && runner->pid && !peer_is_gone()) {
         error_system(err, "reach the runner");
-    } else if (!sent) {
+    } else if (!ok) {
         stop(runner);
-        sent = start(runner, err) && (send_ticket(runner->queues[queue], ticket, fds) ||
-                                      error_system(err, "reach the new runner"));
+        ok = start(runner, err) && (send_ticket(runner->queues[queue], ticket, fds) ||
+                                    peer_is_gone() || error_system(err, "reach the new runner"));
     }
     pthread_mutex_unlock(&runner->lock);
-    return sent;
+    return ok;
 }
 
-/* False if the runner died first. */
-static bool await_end(int channel, const struct run_control *control, struct ticket_reply *reply)
+static enum attempt await_end(int channel, const struct run_control *control,
+                              struct ticket_reply *reply)
 {
     struct pollfd watched[] = {{channel, POLLIN, 0}, {control->cancel_fd, POLLIN, 0}};
     bool started = false;
 
-    for (;;) {
-        if (TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), -1)) < 0)
-            return false;
+    while (TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), -1)) >= 0) {
         if (watched[1].revents) {
             shutdown(channel, SHUT_WR);
             watched[1].fd = -1;
             /* The runner drops the ticket when it gets there; a child is first seen to its end. */
             if (!started) {
                 reply->event = TICKET_CANCELLED;
-                return true;
+                return ATTEMPT_ENDED;
             }
         }
         if (!watched[0].revents)
             continue;
         if (TEMP_FAILURE_RETRY(recv(channel, reply, sizeof *reply, 0)) != sizeof *reply)
-            return false;
+            break;
         if (reply->event != TICKET_STARTED)
-            return true;
+            return ATTEMPT_ENDED;
         started = true;
         if (control->on_start)
             control->on_start(control->context);
     }
+    return started ? ATTEMPT_LOST_RUNNING : ATTEMPT_LOST_WAITING;
+}
+
+/* Whether an attempt that has not ended is worth another. If not, err says why. */
+static bool may_retry(enum attempt attempt, struct losses *losses, struct error *err)
+{
+    if (attempt == ATTEMPT_LOST_RUNNING)
+        return ++losses->running < MOST_LOST_RUNNING ||
+               error_set(err, ERROR_INTERNAL, "the runner died %d times while it ran this job",
+                         losses->running);
+    return attempt == ATTEMPT_LOST_WAITING &&
+           (++losses->waiting < MOST_LOST_WAITING ||
+            error_set(err, ERROR_INTERNAL, "the runner died %d times before it got to this job",
+                      losses->waiting));
 }
 
 static int memory_create(const struct run_request *request)
@@ -242,11 +269,11 @@ static enum attempt attempt_run(struct runner *runner, const struct run_request 
     const int fds[] = {[TICKET_MEMORY] = out->memory_fd, [TICKET_CHANNEL] = channel[1]};
     const bool sent = submit(runner, control->bulk ? QUEUE_BULK : QUEUE_SINGLE, ticket, fds, err);
     close(channel[1]);
-    const bool ended = sent && await_end(channel[0], control, &out->end);
+    const enum attempt attempt = sent ? await_end(channel[0], control, &out->end) : ATTEMPT_FAILED;
     close(channel[0]);
 
-    if (!ended)
-        return sent ? ATTEMPT_RUNNER_LOST : ATTEMPT_FAILED;
+    if (attempt != ATTEMPT_ENDED)
+        return attempt;
     if (out->end.event == TICKET_CANCELLED)
         error_set(err, ERROR_CANCELLED, "the job was cancelled");
     else if (out->end.event == TICKET_FORK_FAILED)
@@ -259,16 +286,14 @@ static enum attempt attempt_run(struct runner *runner, const struct run_request 
 bool runner_run(struct runner *runner, const struct run_request *request,
                 const struct run_control *control, struct run_outcome *out, struct error *err)
 {
-    for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-        const enum attempt outcome = attempt_run(runner, request, control, out, err);
-        if (outcome == ATTEMPT_ENDED)
+    for (struct losses losses = {0};;) {
+        const enum attempt attempt = attempt_run(runner, request, control, out, err);
+        if (attempt == ATTEMPT_ENDED)
             return true;
         close_if_open(out->memory_fd);
-        if (outcome == ATTEMPT_FAILED)
+        if (!may_retry(attempt, &losses, err))
             return false;
     }
-    return error_set(err, ERROR_INTERNAL, "the runner died %d times while it had this job",
-                     MAX_ATTEMPTS);
 }
 
 static bool work_on_core(int32_t cpu, void (*work)(void *context), void *context, struct error *err)
@@ -282,24 +307,36 @@ static bool work_on_core(int32_t cpu, void (*work)(void *context), void *context
            error_system(err, "leave the worker's core");
 }
 
-bool runner_lend_core(struct runner *runner, const struct run_control *control,
-                      void (*work)(void *context), void *context, struct error *err)
+static enum attempt attempt_loan(struct runner *runner, const struct run_control *control,
+                                 void (*work)(void *context), void *context, struct error *err)
 {
     struct ticket_reply reply = {0};
     int channel[2];
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) != 0)
-        return error_system(err, "ask the runner for its core");
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) != 0) {
+        error_system(err, "ask the runner for its core");
+        return ATTEMPT_FAILED;
+    }
     const int fds[] = {[TICKET_MEMORY] = channel[1], [TICKET_CHANNEL] = channel[1]};
-    bool ok =
+    const bool sent =
         submit(runner, control->bulk ? QUEUE_BULK : QUEUE_SINGLE, (struct ticket){0}, fds, err);
     close(channel[1]);
-    ok = ok &&
-         (await_end(channel[0], control, &reply) ||
-          error_set(err, ERROR_INTERNAL, "the runner died while this job waited for its core")) &&
-         (reply.event == TICKET_LENT || error_set(err, ERROR_CANCELLED, "the job was cancelled")) &&
-         work_on_core(runner->cpu, work, context, err);
+    enum attempt attempt = sent ? await_end(channel[0], control, &reply) : ATTEMPT_FAILED;
+    if (attempt == ATTEMPT_ENDED &&
+        !(reply.event == TICKET_LENT ? work_on_core(runner->cpu, work, context, err)
+                                     : error_set(err, ERROR_CANCELLED, "the job was cancelled")))
+        attempt = ATTEMPT_FAILED;
     shutdown(channel[0], SHUT_WR);
     close(channel[0]);
-    return ok;
+    return attempt;
+}
+
+bool runner_lend_core(struct runner *runner, const struct run_control *control,
+                      void (*work)(void *context), void *context, struct error *err)
+{
+    for (struct losses losses = {0};;) {
+        const enum attempt attempt = attempt_loan(runner, control, work, context, err);
+        if (attempt == ATTEMPT_ENDED || !may_retry(attempt, &losses, err))
+            return attempt == ATTEMPT_ENDED;
+    }
 }

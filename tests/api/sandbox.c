@@ -244,21 +244,26 @@ END_TEST
 
 START_TEST(a_runner_that_dies_is_replaced_and_its_job_is_not_retried_for_ever)
 {
-    char *id = start_endless_job();
+    char *const ids[] = {start_endless_job(), start_endless_job()};
     pid_t child = 0;
 
-    for (int round = 0; round < 3; round++) {
+    /* Three for each: a job that only waits for the runner is not to blame. */
+    for (size_t round = 0; round < 3 * COUNT_OF(ids); round++) {
         child = find_confined_child(child);
         kill((pid_t)status_number(child, "PPid:"), SIGKILL);
     }
-    const json_t *job = http_get(measuring_daemon.http, "/v1/jobs/%s?wait=30", id)->json;
-    ck_assert_str_eq(json_text_at(job, "error.code"), "internal");
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        const json_t *job = http_get(measuring_daemon.http, "/v1/jobs/%s?wait=30", ids[i])->json;
+        ck_assert_str_eq(json_text_at(job, "error.code"), "internal");
+        ck_assert_str_eq(json_text_at(job, "error.detail"),
+                         "the runner died 3 times while it ran this job");
+        free(ids[i]);
+    }
     ck_assert_between(measuring_cycles(measuring_done("{'hex': '0fafc0'}")), 2.5, 3.6);
 
     /* The child died with its runner: it is gone, or a zombie, which has no memory. */
     while (status_number(child, "VmSize:") >= 0)
         usleep(1000);
-    free(id);
 }
 END_TEST
 
