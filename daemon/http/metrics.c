@@ -103,7 +103,6 @@ static void print_usage(FILE *out, const struct usage *usage)
 
 bool metrics_show(struct request *request, struct error *err)
 {
-    const struct store_health health = store_health(request->store);
     struct usage usage;
     char *text = NULL;
     size_t size = 0;
@@ -115,8 +114,10 @@ bool metrics_show(struct request *request, struct error *err)
         describe(out, "build_info", "gauge", "The daemon's version.");
         fputs("snipbench_build_info{version=\"" SNIPBENCH_VERSION "\"} 1\n", out);
         print_usage(out, &usage);
-        print_one(out, "database_bytes", "gauge", health.bytes, "The database and its log.");
-        print_one(out, "database_failing", "gauge", health.failing, "1 while writes fail.");
+        print_one(out, "database_bytes", "gauge", store_bytes(request->store),
+                  "The database and its log.");
+        print_one(out, "database_failing", "gauge", store_is_failing(request->store),
+                  "1 while writes fail.");
         print_traffic(out, request->traffic);
         print_replies(out, request->reply_counts);
     }

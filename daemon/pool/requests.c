@@ -10,6 +10,9 @@
 /* Single jobs that wait in memory. Further ones are read back from the store in their turn. */
 enum { MAX_HELD_JOBS = 4 };
 
+/* How long a job's insert may wait to share a commit with its result. */
+static const double HEAD_START_SECONDS = 0.02;
+
 static bool has_room(const struct pool *pool, const struct account *account, uint32_t count,
                      struct error *err)
 {
@@ -99,23 +102,26 @@ static bool admit(struct pool *pool, const struct origin *origin, struct job *jo
         pool_check_cpu(pool, job->cpu, err) ? reserve(pool, origin, 1, err) : NULL;
     struct admission *const admission =
         account ? store_begin_job(pool->store, origin, ref, job, err) : NULL;
+    struct patience early = *patience, rest = *patience;
     struct error ignored;
 
-    /* The job runs while it is written. A short one is then stored with its result in one commit.
-     */
-    if (admission && enqueue(pool, account, ref, &alone, job)) {
-        pool_wait(pool, ref, patience);
-        if (store_await_job(pool->store, admission, err))
-            return true;
-        pool_cancel(pool, ref, &ignored);
-        return false;
+    /* The job runs while it is written, unless that is likely to fail. */
+    if (admission && !store_is_failing(pool->store) && enqueue(pool, account, ref, &alone, job)) {
+        early.seconds = MIN_OF(patience->seconds, HEAD_START_SECONDS);
+        rest.seconds -= early.seconds;
+        pool_wait(pool, ref, &early);
+        if (!store_await_job(pool->store, admission, err)) {
+            pool_cancel(pool, ref, &ignored);
+            return false;
+        }
+    } else {
+        task_free_job(job);
+        if (!account || !enqueue_stored(pool, account,
+                                        admission && store_await_job(pool->store, admission, err),
+                                        ref, &alone, err))
+            return false;
     }
-    task_free_job(job);
-    if (!account ||
-        !enqueue_stored(pool, account, admission && store_await_job(pool->store, admission, err),
-                        ref, &alone, err))
-        return false;
-    pool_wait(pool, ref, patience);
+    pool_wait(pool, ref, &rest);
     return true;
 }
 

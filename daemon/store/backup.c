@@ -30,7 +30,7 @@ void store_drop_partial_backup(const struct store *store)
 
 static bool has_room(struct store *store, struct error *err)
 {
-    const uint64_t needed = store_health(store).bytes + SPARE_BYTES;
+    const uint64_t needed = store_bytes(store) + SPARE_BYTES;
     struct statvfs disk;
 
     if (statvfs(store_path(store), &disk) != 0)

@@ -22,8 +22,8 @@ int64_t store_intern(struct database *db, const char *hash, const char *json, si
 int64_t store_insert_record(struct database *db, const struct job_ref *ref, int64_t host,
                             const struct arrival *arrival, const struct record *record);
 
-/* Removes batches whose last job never reached the queue. */
-void store_drop_partial_batches(struct database *db);
+/* Removes batches whose last job never reached the queue, as soon as writing works. */
+bool store_drop_partial_batches(struct store *store, struct error *err);
 
 /* Removes the file of a backup that was cut short. */
 void store_drop_partial_backup(const struct store *store);

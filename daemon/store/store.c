@@ -81,12 +81,11 @@ static bool start_writing(struct store *store, struct error *err)
     database_script(store->db, "PRAGMA cache_size = -8192; PRAGMA secure_delete = OFF;"
                                "PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 2000;"
                                "PRAGMA journal_size_limit = 33554432");
-    store_drop_partial_batches(store->db);
     store_drop_partial_backup(store);
     if (!database_finish(store->db, err))
         return false;
     store->writer = writer_create(store->db, err);
-    return store->writer != NULL;
+    return store->writer && store_drop_partial_batches(store, err);
 }
 
 struct store *store_open(const char *path, struct error *err)
@@ -132,10 +131,14 @@ int64_t store_stall_us(struct store *store)
     return writer_stall_us(store->writer);
 }
 
-struct store_health store_health(struct store *store)
+uint64_t store_bytes(const struct store *store)
 {
-    return (struct store_health){.bytes = file_bytes(store, "") + file_bytes(store, "-wal"),
-                                 .failing = writer_is_failing(store->writer)};
+    return file_bytes(store, "") + file_bytes(store, "-wal");
+}
+
+bool store_is_failing(const struct store *store)
+{
+    return writer_is_failing(store->writer);
 }
 
 const char *store_path(const struct store *store)

@@ -29,12 +29,11 @@ int64_t store_stall_us(struct store *store);
 /* Gives the id under which this description of a host is stored. */
 bool store_add_host(struct store *store, const json_t *description, int64_t *id, struct error *err);
 
-struct store_health {
-    uint64_t bytes; /* on disk */
-    bool failing;   /* the last write failed */
-};
+/* On disk. */
+uint64_t store_bytes(const struct store *store);
 
-struct store_health store_health(struct store *store);
+/* Whether the last write failed. */
+bool store_is_failing(const struct store *store);
 
 /* A consistent copy of the database in a file that has no name; the caller closes fd. Writes go on
  * meanwhile. Stops early once gave_up returns true. */

@@ -184,11 +184,20 @@ bool store_add_batch(struct store *store, const struct origin *origin, const cha
     return ok;
 }
 
-void store_drop_partial_batches(struct database *db)
+bool store_drop_partial_batches(struct store *store, struct error *err)
 {
-    database_script(
-        db, "DELETE FROM queue WHERE submission IN (SELECT id FROM batches WHERE total IS NULL);"
-            "DELETE FROM batches WHERE total IS NULL");
+    struct database *const db = store_borrow_reader(store, err);
+
+    if (!db)
+        return false;
+    sqlite3_stmt *const row = database_query_once(
+        db,
+        "SELECT id, (SELECT ifnull(max(position), 0) + 1 FROM queue WHERE submission = id)"
+        " FROM batches WHERE total IS NULL",
+        NULL);
+    while (database_next(db, row))
+        retract_batch(store, sql_column_text(row, 0), (uint32_t)sqlite3_column_int(row, 1));
+    return store_return_reader(store, db, err);
 }
 
 bool store_scan_queue(struct store *store, queue_visitor *visit, void *context, struct error *err)
