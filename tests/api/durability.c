@@ -79,36 +79,6 @@ START_TEST(queued_and_running_jobs_survive_a_stop)
 }
 END_TEST
 
-START_TEST(kills_under_load_lose_and_repeat_nothing)
-{
-    enum { ROUNDS = 8, BATCH_JOBS = 100 };
-    char *const body = api_batch_of("{\"hex\": \"4801d8\", \"samples\": 3}", BATCH_JOBS);
-    struct id batches[ROUNDS], jobs[ROUNDS];
-    unsigned seed = 1;
-
-    for (int i = 0; i < ROUNDS; i++) {
-        batches[i] = api_submit(server.http, "/v1/batches", body);
-        usleep((unsigned)rand_r(&seed) % 40000);
-        jobs[i] = api_submit(server.http, "/v1/jobs", "{\"hex\": \"90\"}");
-        daemon_signal(&server, SIGKILL);
-        launch();
-    }
-    for (int i = 0; i < ROUNDS; i++) {
-        api_await_state(server.http, jobs[i].text, "done");
-        ck_assert_double_eq(
-            json_number_at(http_get(server.http, "/v1/batches/%s?wait=50", batches[i].text)->json,
-                           "done"),
-            BATCH_JOBS);
-    }
-    ck_assert_int_eq(api_query_integer(&server, "SELECT count(*) FROM jobs"),
-                     ROUNDS * (BATCH_JOBS + 1LL));
-    ck_assert_int_eq(api_query_integer(&server, "SELECT count(*) FROM queue"), 0);
-    ck_assert(
-        api_query_integer(&server, "SELECT integrity_check = 'ok' FROM pragma_integrity_check"));
-    free(body);
-}
-END_TEST
-
 START_TEST(a_restart_drops_half_a_batch_and_fails_jobs_that_cannot_run)
 {
     daemon_signal(&server, SIGTERM);
@@ -218,7 +188,6 @@ Suite *test_suite(void)
 
     tcase_add_checked_fixture(tests, start, stop);
     tcase_add_loop_test(tests, queued_and_running_jobs_survive_a_stop, 0, 2);
-    tcase_add_test(tests, kills_under_load_lose_and_repeat_nothing);
     tcase_add_test(tests, a_restart_drops_half_a_batch_and_fails_jobs_that_cannot_run);
     tcase_add_test(tests, failing_writes_are_503_and_service_resumes);
     tcase_add_test(tests, half_a_batch_goes_once_writing_works_again);

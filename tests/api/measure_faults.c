@@ -6,6 +6,7 @@
 #include "daemon/measure/isa.h"
 #include "proto/macros.h"
 #include "tests/support/measuring.h"
+#include "tests/support/scramble.h"
 #include "tests/support/suite.h"
 
 /* Each follows a nop; offset counts from the faulting code's own start. */
@@ -95,32 +96,14 @@ END_TEST
 
 START_TEST(random_bytes_end_as_a_result_or_the_snippets_own_error)
 {
-    enum { JOBS = 1500 };
-    json_t *jobs = json_array(), *job;
+    json_t *const tally = json_object();
     unsigned seed = 20270102;
-    size_t index, done = 0;
 
-    for (int i = 0; i < JOBS; i++) {
-        char hex[33] = "";
-        for (size_t length = 1 + rand_r(&seed) % 16, k = 0; k < length; k++)
-            snprintf(hex + 2 * k, 3, "%02x", rand_r(&seed) >> 8 & 0xff);
-        json_array_append_new(jobs, json_pack("{ss si}", "hex", hex, "timeout_ms", 100));
-    }
-    json_t *batch = json_pack("{so}", "jobs", jobs);
-    char *text = json_dumps(batch, 0);
-    json_t *ended = http_run_batch(measuring_daemon.http, text);
-
-    ck_assert_uint_eq(json_array_size(ended), JOBS);
-    json_array_foreach (ended, index, job) {
-        done += json_at(job, "result") != NULL;
-        ck_assert_msg(json_at(job, "result") ||
-                          strcmp(json_text_at(job, "error.code"), "internal") != 0,
-                      "%s: %s", json_text_at(job, "job.hex"), json_text_at(job, "error.detail"));
-    }
-    ck_assert_uint_gt(done, 20);
-    json_decref(ended);
-    json_decref(batch);
-    free(text);
+    scramble_run(measuring_daemon.http, SCRAMBLE_BYTES, 1000, &seed, tally);
+    scramble_run(measuring_daemon.http, SCRAMBLE_INSTRUCTIONS, 300, &seed, tally);
+    ck_assert_uint_eq(scramble_count(tally, "internal"), 0);
+    ck_assert_uint_gt(scramble_count(tally, "done"), 20);
+    json_decref(tally);
 }
 END_TEST
 

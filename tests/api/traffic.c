@@ -8,6 +8,7 @@
 #include "proto/macros.h"
 #include "tests/support/api.h"
 #include "tests/support/client.h"
+#include "tests/support/crowd.h"
 #include "tests/support/suite.h"
 #include "tests/support/wire.h"
 
@@ -94,6 +95,18 @@ START_TEST(idle_and_slow_clients_make_way_and_waiters_do_not)
 }
 END_TEST
 
+START_TEST(clients_that_wait_trickle_and_hang_up_hold_up_nobody)
+{
+    enum { CLIENTS = 60 };
+
+    daemon_start(&server, ARGS("--cpus", api_one_cpu()));
+    const struct crowd_report report = crowd_run(&server, CLIENTS, 50);
+    ck_assert_uint_eq(report.waiters_answered, CLIENTS);
+    ck_assert_uint_eq(report.slow_answered, CLIENTS);
+    ck_assert_double_lt(report.median_ms, 500);
+}
+END_TEST
+
 /* The caller frees it. */
 static char *job_of_size(size_t size)
 {
@@ -158,6 +171,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_farm_can_wait_even_under_a_low_limit_of_files);
     tcase_add_test(tests, waiters_leave_room_for_other_calls);
     tcase_add_test(tests, idle_and_slow_clients_make_way_and_waiters_do_not);
+    tcase_add_test(tests, clients_that_wait_trickle_and_hang_up_hold_up_nobody);
     tcase_add_test(tests, bytes_in_flight_are_limited_across_connections);
     tcase_add_test(tests, the_client_refuses_endless_input);
     return suite;

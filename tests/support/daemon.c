@@ -158,6 +158,14 @@ void daemon_signal(struct daemon *daemon, int signal_number)
     daemon->http = NULL;
 }
 
+void daemon_kill_while_starting(struct daemon *daemon, const char *const *args, unsigned after_us)
+{
+    spawn(daemon, args);
+    usleep(after_us);
+    kill(daemon->pid, SIGKILL);
+    REQUIRE(reap(daemon) == SIGKILL, "the daemon ended by itself:\n%s", daemon_log(daemon));
+}
+
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
 {
     (void)status;
@@ -214,4 +222,44 @@ size_t daemon_peak_rss_bytes(const struct daemon *daemon)
 
     REQUIRE(kilobytes > 0, "cannot read the daemon's memory use");
     return (size_t)kilobytes * 1024;
+}
+
+static size_t count_files(const struct daemon *daemon, const char *folder)
+{
+    char pattern[64];
+    glob_t files;
+
+    snprintf(pattern, sizeof pattern, "/proc/%d/%s/*", daemon->pid, folder);
+    REQUIRE(glob(pattern, GLOB_NOSORT, NULL, &files) == 0, "cannot list %s", pattern);
+    const size_t count = files.gl_pathc;
+    globfree(&files);
+    return count;
+}
+
+struct footprint daemon_footprint(const struct daemon *daemon)
+{
+    return (struct footprint){.processes = (long)daemon_count_descendants(daemon),
+                              .threads = (long)count_files(daemon, "task"),
+                              .descriptors = (long)count_files(daemon, "fd"),
+                              .heap_kib = status_field(daemon->pid, "\nRssAnon:"),
+                              .runner_kib = status_field(daemon_runner(daemon), "\nVmSize:")};
+}
+
+pid_t daemon_runner(const struct daemon *daemon)
+{
+    glob_t names;
+    pid_t found = 0;
+
+    REQUIRE(glob("/proc/[0-9]*/comm", GLOB_NOSORT, NULL, &names) == 0, "cannot list processes");
+    for (size_t i = 0; i < names.gl_pathc && !found; i++) {
+        const long pid = strtol(names.gl_pathv[i] + strlen("/proc/"), NULL, 10);
+        char *const name = read_text(names.gl_pathv[i]);
+        /* A zombie has no memory. */
+        if (!strcmp(name, "snipbench-run\n") && status_field(pid, "\nPPid:") == daemon->pid &&
+            status_field(pid, "\nVmSize:"))
+            found = (pid_t)pid;
+        free(name);
+    }
+    globfree(&names);
+    return found;
 }

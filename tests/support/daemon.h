@@ -40,6 +40,9 @@ int daemon_run_to_exit(struct daemon *daemon, const char *const *args);
 /* Ends the daemon and keeps its directory. Requires a clean exit, unless the signal is SIGKILL. */
 void daemon_signal(struct daemon *daemon, int signal_number);
 
+/* Starts a daemon as daemon_launch does, and kills it without waiting for it to listen. */
+void daemon_kill_while_starting(struct daemon *daemon, const char *const *args, unsigned after_us);
+
 /* Removes the scratch directory. */
 void daemon_discard(struct daemon *daemon);
 
@@ -61,3 +64,13 @@ size_t daemon_count_descendants(const struct daemon *daemon);
 
 /* The most memory that the daemon has had resident. */
 size_t daemon_peak_rss_bytes(const struct daemon *daemon);
+
+/* What could grow in a daemon that runs for months. */
+struct footprint {
+    long processes, threads, descriptors, heap_kib, runner_kib;
+};
+
+struct footprint daemon_footprint(const struct daemon *daemon);
+
+/* One of its living runners; 0 if there is none. */
+pid_t daemon_runner(const struct daemon *daemon);

@@ -63,7 +63,7 @@ static json_t *received_headers(CURL *curl)
     return headers;
 }
 
-const struct http_reply *http_send(struct http *http, const struct http_request *request)
+static CURLcode exchange(struct http *http, const struct http_request *request)
 {
     CURL *const curl = http->curl;
     struct http_reply reply = {0};
@@ -85,7 +85,6 @@ const struct http_reply *http_send(struct http *http, const struct http_request 
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, body);
     const CURLcode code = curl_easy_perform(curl);
-    REQUIRE(code == CURLE_OK, "%s: %s", url, curl_easy_strerror(code));
     fclose(body);
     curl_slist_free_all(headers);
     free(url);
@@ -95,6 +94,19 @@ const struct http_reply *http_send(struct http *http, const struct http_request 
     reply.headers = received_headers(curl);
     reply_free(&http->reply); /* only now: the request may point into it */
     http->reply = reply;
+    return code;
+}
+
+const struct http_reply *http_try(struct http *http, const struct http_request *request)
+{
+    return exchange(http, request) == CURLE_OK ? &http->reply : NULL;
+}
+
+const struct http_reply *http_send(struct http *http, const struct http_request *request)
+{
+    const CURLcode code = exchange(http, request);
+
+    REQUIRE(code == CURLE_OK, "%s%s: %s", http->base_url, request->path, curl_easy_strerror(code));
     return &http->reply;
 }
 

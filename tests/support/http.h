@@ -40,6 +40,9 @@ const struct http_reply *http_get(struct http *http, const char *path_format, ..
 const struct http_reply *http_delete(struct http *http, const char *path_format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* As http_send, but NULL if no whole reply came. */
+const struct http_reply *http_try(struct http *http, const struct http_request *request);
+
 /* "" if the reply has no such header. */
 const char *http_header(const struct http_reply *reply, const char *lower_case_name);
 

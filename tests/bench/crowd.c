@@ -1,0 +1,35 @@
+/* /healthz among clients that wait, trickle and hang up. */
+#include <unistd.h>
+
+#include "tests/support/api.h"
+#include "tests/support/crowd.h"
+#include "tests/support/figure.h"
+
+enum { CLIENTS = 500, PROBES = 1000, SETTLE_US = 200000 };
+
+int main(void)
+{
+    struct daemon daemon;
+    struct footprint after[2];
+
+    daemon_start(&daemon, ARGS("--cpus", api_one_cpu()));
+    /* The first crowd leaves the daemon its spare connections to the database. */
+    for (size_t i = 0; i < 2; i++) {
+        const struct crowd_report report = crowd_run(&daemon, CLIENTS, PROBES);
+
+        printf("%d waiting and %d slow clients, and %zu that hung up: /healthz takes %.2f ms\n",
+               CLIENTS, CLIENTS, report.hang_ups, report.median_ms);
+        figure_at_most("the slowest of 1,000, with connecting", report.slowest_ms, 10, "ms");
+        figure_share("waiting clients answered", report.waiters_answered, CLIENTS, 100);
+        figure_share("slow clients answered", report.slow_answered, CLIENTS, 100);
+        usleep(SETTLE_US);
+        after[i] = daemon_footprint(&daemon);
+    }
+    printf("The daemon's peak memory: %.0f MB\n", (double)daemon_peak_rss_bytes(&daemon) / 1e6);
+    figure_at_most("threads that the second crowd left",
+                   (double)(after[1].threads - after[0].threads), 0, "");
+    figure_at_most("descriptors that it left",
+                   (double)(after[1].descriptors - after[0].descriptors), 0, "");
+    daemon_stop(&daemon);
+    return figure_exit_status();
+}
