@@ -58,6 +58,7 @@ int32_t facts_x87_height_change(const ZydisDecodedInstruction *info)
     case ZYDIS_MNEMONIC_FUCOMPP:
         return -2;
     case ZYDIS_MNEMONIC_FSTP:
+    case ZYDIS_MNEMONIC_FSTPNCE:
     case ZYDIS_MNEMONIC_FISTP:
     case ZYDIS_MNEMONIC_FISTTP:
     case ZYDIS_MNEMONIC_FBSTP:

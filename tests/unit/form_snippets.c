@@ -141,7 +141,13 @@ static void check_chains(const struct subject *subject, const char *text)
         struct snippet trip;
         struct chain chain;
 
-        EXPECT(chain_build(subject, pair, &chain), text, pair->from->name);
+        if (chain_has_tight_ring(subject, pair)) {
+            EXPECT(chain_build(subject, pair, RING_TIGHT, &chain), text, "a tight ring");
+            EXPECT(!trace_snippet(subject, &chain.snippet, false).repeats_input ||
+                       mnemonic == ZYDIS_MNEMONIC_XOR,
+                   text, "one register of a tight ring is two inputs");
+        }
+        EXPECT(chain_build(subject, pair, RING_WIDE, &chain), text, pair->from->name);
         const struct trace trace =
             trace_snippet(subject, &chain.snippet, pair->to->bank == BANK_MEMORY);
         /* The decoder shows neither merges, nor all pointers that step, nor the stack's turning. */
@@ -245,7 +251,7 @@ START_TEST(any_instruction_can_be_analysed)
         tried++;
         subject_analyse(&encoding, &subject);
         for (size_t i = chain_list_pairs(&subject, pairs); i-- > 0;)
-            if (chain_build(&subject, &pairs[i], &chain))
+            if (chain_build(&subject, &pairs[i], RING_WIDE, &chain))
                 snippet_free(&chain.snippet);
         if (copies_build(&subject, (struct copies_style){1, false}, &copies)) {
             snippet_free(&copies.snippet);
@@ -253,6 +259,20 @@ START_TEST(any_instruction_can_be_analysed)
         }
     }
     ck_assert_uint_gt(built, tried * 98 / 100);
+}
+END_TEST
+
+START_TEST(a_wide_nop_is_the_one_that_assemblers_write)
+{
+    struct encoding encoding;
+    struct form form;
+    struct error err;
+
+    ck_assert(notation_parse("nop m32", &encoding, &err) == NOTATION_FORM);
+    form_describe(&encoding, &form);
+    ck_assert_str_eq(form.text, "nop m32");
+    ck_assert_mem_eq(form.sample, "\x0f\x1f", 2);
+    ck_assert_uint_eq(encoding.decoded.info.raw.modrm.reg, 0);
 }
 END_TEST
 
@@ -283,6 +303,7 @@ Suite *test_suite(void)
 
     tcase_add_test(tests, every_form_has_true_chains_and_independent_copies);
     tcase_add_test(tests, any_instruction_can_be_analysed);
+    tcase_add_test(tests, a_wide_nop_is_the_one_that_assemblers_write);
     tcase_add_test(tests, tiles_are_configured_before_they_are_used);
     return suite;
 }

@@ -2,12 +2,7 @@
 
 #include "daemon/code/forms/x87.h"
 
-enum {
-    /* Source and result go round so many registers. A register is then never both, which would be
-     * a zero idiom, and what the result inherits from its old value is four copies old. */
-    RING_SIZE = 4,
-    MEMORY_SLOTS = 16,
-};
+enum { MEMORY_SLOTS = 16 };
 
 static bool is_source(const struct place *place)
 {
@@ -98,8 +93,8 @@ static const struct place *find_base(const struct subject *subject)
 struct builder {
     struct draft draft;
     const struct pair *pair;
-    bool is_ring;
-    int ring[RING_SIZE];
+    uint32_t ring_size; /* 0 for none */
+    int ring[RING_WIDE];
     const struct place *base; /* NULL unless the chain goes through memory that has one */
     int alias;                /* another register with its value */
 };
@@ -114,10 +109,10 @@ static void take_registers(struct builder *builder)
         const struct place *const place = &subject->places[i];
 
         if (draft_is_free(place) &&
-            !(builder->is_ring && (place == pair->from || place == pair->to)))
+            !(builder->ring_size && (place == pair->from || place == pair->to)))
             draft->registers[i] = draft_take(draft, place->bank, place);
     }
-    for (size_t i = 0; builder->is_ring && i < RING_SIZE; i++)
+    for (size_t i = 0; i < builder->ring_size; i++)
         builder->ring[i] = draft_take(draft, pair->from->bank, pair->from);
     builder->base = pair->to->bank == BANK_MEMORY ? find_base(subject) : NULL;
     if (builder->base)
@@ -133,15 +128,15 @@ static bool write_step(struct builder *builder, uint32_t step)
     const uint32_t slot = in_memory ? 0 : step;
     bool exchanges = false;
 
-    if (builder->is_ring) {
-        *draft_register(draft, pair->from) = builder->ring[step % RING_SIZE];
-        *draft_register(draft, pair->to) = builder->ring[(step + 1) % RING_SIZE];
+    if (builder->ring_size) {
+        *draft_register(draft, pair->from) = builder->ring[step % builder->ring_size];
+        *draft_register(draft, pair->to) = builder->ring[(step + 1) % builder->ring_size];
     }
     /* Some cores rename memory for as long as its base register stays the same. */
     if (in_memory && builder->base)
         draft_write_breaker(draft, builder->base);
     for (size_t i = 0; i < subject->place_count; i++)
-        if (needs_breaker(subject, pair, &subject->places[i], builder->is_ring))
+        if (needs_breaker(subject, pair, &subject->places[i], builder->ring_size))
             draft_write_breaker(draft, &subject->places[i]);
     if (subject->uses_x87)
         exchanges = x87_write_subject(draft, pair->from, pair->to, slot);
@@ -151,14 +146,22 @@ static bool write_step(struct builder *builder, uint32_t step)
     return exchanges;
 }
 
-bool chain_build(const struct subject *subject, const struct pair *pair, struct chain *out)
+static bool is_ring(const struct subject *subject, const struct pair *pair)
 {
-    struct builder builder = {
-        .pair = pair,
-        .is_ring = pair->from != pair->to && !pair->way.count && !subject->uses_x87,
-    };
+    return pair->from != pair->to && !pair->way.count && !subject->uses_x87;
+}
 
-    *out = (struct chain){.steps = builder.is_ring ? RING_SIZE : 1};
+bool chain_has_tight_ring(const struct subject *subject, const struct pair *pair)
+{
+    return is_ring(subject, pair) && pair->to->read && !subject->value_matters;
+}
+
+bool chain_build(const struct subject *subject, const struct pair *pair, enum ring ring,
+                 struct chain *out)
+{
+    struct builder builder = {.pair = pair, .ring_size = is_ring(subject, pair) ? ring : 0};
+
+    *out = (struct chain){.steps = builder.ring_size ? builder.ring_size : 1};
     if (subject->updates_memory && pair->from != subject->memory)
         out->steps = MEMORY_SLOTS;
 

@@ -34,6 +34,19 @@ struct chain {
     bool exchanges; /* x87 exchanges lie on the chain, and their time is not known */
 };
 
+/* The registers that source and result go round, if they need no partner. A register is then never
+ * both, which would be a zero idiom. */
+enum ring {
+    RING_WIDE = 4, /* what the result inherits from its old value is too old to matter */
+    /* Some cores run an instruction where its old result was made, and a source from elsewhere is
+     * a cycle late. Here both are made in one place. */
+    RING_TIGHT = 2,
+};
+
+/* Whether RING_TIGHT gives another chain, which may be faster. */
+bool chain_has_tight_ring(const struct subject *subject, const struct pair *pair);
+
 /* Every other dependency between the copies is broken or spread out. False if it cannot be
  * encoded; else the caller frees out->snippet. */
-bool chain_build(const struct subject *subject, const struct pair *pair, struct chain *out);
+bool chain_build(const struct subject *subject, const struct pair *pair, enum ring ring,
+                 struct chain *out);

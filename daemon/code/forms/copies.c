@@ -85,30 +85,51 @@ static void write_copy(struct draft *draft, struct copies_style style, uint32_t 
         draft_write_subject(draft, copy);
 }
 
+/* Whether st0 is the only result on the stack, and an input too. */
+static bool carries_st0(const struct subject *subject)
+{
+    bool carries = false;
+
+    for (const struct place *place = subject->places;
+         place < subject->places + subject->place_count; place++) {
+        if (place->bank != BANK_X87 || !place->written)
+            continue;
+        if (!place->fixed || place->reg != ZYDIS_REGISTER_ST0)
+            return false;
+        carries = place->read;
+    }
+    return carries && !subject->value_matters;
+}
+
 bool copies_build(const struct subject *subject, struct copies_style style, struct copies *out)
 {
     int turns[MAX_PLACES][MAX_TURN] = {0};
     struct draft draft;
 
     draft_begin(&draft, subject);
-    out->turn = take_registers(&draft, style, turns);
+    *out = (struct copies){.turn = take_registers(&draft, style, turns)};
     if (subject->uses_x87 && style.breakers) {
         x87_begin(&draft, NULL);
     } else if (subject->uses_x87) {
         x87_fill(&draft);
-        out->turn = X87_COUNT - 1;
+        out->exchanges = carries_st0(subject);
+        out->turn = X87_COUNT - 1 - out->exchanges;
     }
     out->count = subject->updates_memory ? ROUND_UP(MEMORY_SLOTS, out->turn) : out->turn;
     for (uint32_t copy = 0; copy < out->count; copy++) {
+        const int entry = 1 + (int)(copy % out->turn); /* of the x87 stack */
+
         for (size_t i = 0; i < subject->place_count; i++) {
             const struct place *const place = &subject->places[i];
 
             if (draft_is_free(place) && place->written)
                 draft.registers[i] = turns[i][copy % out->turn];
             else if (place->bank == BANK_X87 && !place->fixed)
-                draft.registers[i] = 1 + (int)(copy % out->turn);
+                draft.registers[i] = out->exchanges ? X87_COUNT - 1 : entry;
         }
         write_copy(&draft, style, copy);
+        if (out->exchanges)
+            DRAFT_WRITE(&draft, ZYDIS_MNEMONIC_FXCH, encoding_register(ZYDIS_REGCLASS_X87, entry));
     }
     return draft_finish(&draft, &out->snippet);
 }

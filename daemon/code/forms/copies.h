@@ -13,7 +13,8 @@ struct copies_style {
 struct copies {
     struct snippet snippet;
     uint32_t count;
-    uint32_t turn; /* copies after which a result's register is used again */
+    uint32_t turn;  /* copies after which a result's register is used again */
+    bool exchanges; /* an x87 exchange after each copy brings another st0 */
 };
 
 /* Whether copies without breakers would fault, or drift to other values or stack heights. */

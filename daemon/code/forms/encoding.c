@@ -7,12 +7,26 @@
 #include "proto/macros.h"
 #include "proto/spelling.h"
 
-enum { WIDE_NOP_OPCODE = 0x1f };
+enum { WIDE_NOP_OPCODE = 0x1f, MODRM_REG_BITS = 0x38 };
 
 static bool decode_bytes(struct encoding *encoding, size_t length)
 {
     decode_at(&(struct bytes){encoding->bytes, length}, 0, &encoding->decoded);
     return encoding->decoded.valid;
+}
+
+/* The encoder picks reserved no-ops, which AMD's cores refuse or treat as prefetches. */
+static void make_usual_nop(struct encoding *encoding, size_t length)
+{
+    const uint8_t operand_count = encoding->decoded.info.operand_count_visible;
+    uint8_t *const modrm = &encoding->bytes[encoding->decoded.info.raw.modrm.offset];
+
+    modrm[-1] = WIDE_NOP_OPCODE;
+    if (operand_count == 1)
+        *modrm &= (uint8_t)~MODRM_REG_BITS;
+    decode_bytes(encoding, length);
+    /* Zydis shows the unused field as a second operand. */
+    encoding->decoded.info.operand_count_visible = operand_count;
 }
 
 bool encoding_make(const ZydisEncoderRequest *request, struct encoding *out)
@@ -23,11 +37,8 @@ bool encoding_make(const ZydisEncoderRequest *request, struct encoding *out)
         !decode_bytes(out, length) || out->decoded.info.mnemonic != request->mnemonic ||
         out->decoded.info.operand_count_visible != request->operand_count)
         return false;
-    /* Of the no-ops with two operands, the encoder picks one that AMD's cores refuse. */
-    if (request->mnemonic == ZYDIS_MNEMONIC_NOP && request->operand_count == 2) {
-        out->bytes[out->decoded.info.raw.modrm.offset - 1] = WIDE_NOP_OPCODE;
-        decode_bytes(out, length);
-    }
+    if (request->mnemonic == ZYDIS_MNEMONIC_NOP && request->operand_count)
+        make_usual_nop(out, length);
     out->request = *request;
     out->request.allowed_encodings = 1U << out->decoded.info.encoding;
     return true;

@@ -53,6 +53,55 @@ static void subtract_way(struct pair_latency *time, const struct way_time *way, 
         finding->bound = "a partner can only be timed together with one that leads back";
     else if (exchanges)
         finding->bound = "it includes exchanges on the x87 stack";
+    else if (way->least > 0 && !study_agree(time->chain_cycles, round(time->chain_cycles))) {
+        finding->bound = "it is no whole number, so the chain and its partners compete for a port";
+        time->at_least = floor(time->at_least);
+    }
+}
+
+static bool time_chain(const struct study *study, const struct pair *pair, enum ring ring,
+                       struct chain *chain, struct finding *out, struct error *err)
+{
+    return (chain_build(study->subject, pair, ring, chain) || study_unbuildable(err)) &&
+           study_time(study, &chain->snippet, chain->steps, NULL, &out->result, err);
+}
+
+/* Whether a ring took longer than its result's own chain, which is listed before it. */
+static bool exceeds_own_chain(const struct latencies *latencies, size_t index)
+{
+    const struct place *const to = latencies->pairs[index].to;
+    const double cycles = finding_cycles(&latencies->times[index].finding);
+
+    for (size_t i = 0; i < index; i++)
+        if (latencies->pairs[i].from == to && latencies->pairs[i].to == to &&
+            is_timed(&latencies->times[i]))
+            return study_is_faster(latencies->times[i].chain_cycles, cycles);
+    return false;
+}
+
+/* No chain runs faster than its latency, so of two the faster is the truer. */
+static bool time_fastest_chain(const struct study *study, struct latencies *latencies, size_t index,
+                               struct chain *chain, struct error *err)
+{
+    const struct pair *const pair = &latencies->pairs[index];
+    struct finding *const best = &latencies->times[index].finding;
+    struct finding other = {0};
+    struct chain tight;
+
+    if (!time_chain(study, pair, RING_WIDE, chain, best, err))
+        return false;
+    if (!chain_has_tight_ring(study->subject, pair) || !exceeds_own_chain(latencies, index))
+        return true;
+    const bool ok = time_chain(study, pair, RING_TIGHT, &tight, &other, err);
+    if (ok && study_is_faster(finding_cycles(&other), finding_cycles(best))) {
+        const struct finding slower = *best;
+
+        *best = other;
+        *chain = tight;
+        other = slower;
+    }
+    result_free(&other.result);
+    return ok;
 }
 
 bool latency_measure_pair(const struct study *study, struct latencies *latencies, size_t index,
@@ -66,10 +115,8 @@ bool latency_measure_pair(const struct study *study, struct latencies *latencies
     if (time->tried)
         return true;
     time->tried = true;
-    const bool ok =
-        trips_time_way(study, pair, &way, err) &&
-        (chain_build(study->subject, pair, &chain) || study_unbuildable(err)) &&
-        study_time(study, &chain.snippet, chain.steps, NULL, &time->finding.result, err);
+    const bool ok = trips_time_way(study, pair, &way, err) &&
+                    time_fastest_chain(study, latencies, index, &chain, err);
     time->partners = way.partners;
     if (ok) {
         time->steps = chain.steps;

@@ -33,6 +33,12 @@ void study_rescale(struct measurement *measurement, double factor, double offset
 /* Whether two times differ by no more than their noise. */
 bool study_agree(double a, double b);
 
+/* Whether a is the shorter time, by more than that. */
+static inline bool study_is_faster(double a, double b)
+{
+    return a < b && !study_agree(a, b);
+}
+
 static inline double finding_cycles(const struct finding *finding)
 {
     return finding->result.measurements[0].per_snippet;

@@ -1,5 +1,7 @@
 #include "daemon/code/forms/throughput.h"
 
+#include <math.h>
+
 #include "daemon/code/forms/copies.h"
 
 /* A core does not schedule perfectly, so chains begin to tell before they are the limit. */
@@ -24,6 +26,10 @@ static bool time_copies(const struct study *study, struct copies_style style, bo
     out->copies = copies.count;
     out->has_breakers = style.breakers;
     *turn = copies.turn;
+    if (copies.exchanges) {
+        out->finding.bound = "it includes the exchanges that keep the copies apart";
+        out->counts_breakers = counted;
+    }
     return study_time(study, &copies.snippet, copies.count, counted ? &counters : NULL,
                       &out->finding.result, err);
 }
@@ -61,19 +67,30 @@ static bool time_with_breakers(const struct study *study, bool breaks_all, bool 
     return ok;
 }
 
-/* Whether a result's own chain, with a link in every turn of copies, may set their pace. */
-static bool are_too_few(const struct study *study, struct latencies *latencies, double turn_cycles,
-                        bool *out, struct error *err)
+/* Whether so many cycles can be whole micro-operations on up to four ports, or one on more. */
+static bool fits_ports(double cycles)
+{
+    for (int ports = 1; ports <= 4; ports++)
+        if (study_agree(cycles, round(cycles * ports) / ports))
+            return true;
+    return cycles < 0.25;
+}
+
+/* Whether a result's own chain, with a link in every turn of copies, may set their pace. Vector
+ * schedulers leave ports idle over much shorter chains, which shows as an odd fraction. */
+static bool are_too_few(const struct study *study, struct latencies *latencies, double cycles,
+                        uint32_t turn, bool *out, struct error *err)
 {
     *out = false;
     for (size_t i = 0; i < latencies->count; i++) {
         const struct pair *const pair = &latencies->pairs[i];
 
-        if (pair->from != pair->to || !draft_is_free(pair->to))
+        if (pair->from != pair->to || pair->to->fixed || pair->to->bank > BANK_X87)
             continue;
         if (!latency_measure_pair(study, latencies, i, err))
             return false;
-        *out |= turn_cycles < CHAIN_MARGIN * latencies->times[i].chain_cycles;
+        *out |= cycles * turn < CHAIN_MARGIN * latencies->times[i].chain_cycles ||
+                (pair->to->bank != BANK_GENERAL && !study->subject->memory && !fits_ports(cycles));
     }
     return true;
 }
@@ -111,7 +128,7 @@ bool throughput_measure(const struct study *study, struct latencies *latencies,
     const double cycles = finding_cycles(&out->finding);
     if (study->subject->bypasses_cache && cycles > BUFFERED_STORE_CYCLES)
         out->finding.bound = "each copy waits for the last to take the same line to memory";
-    if (!are_too_few(study, latencies, cycles * turn, &too_few, err))
+    if (!are_too_few(study, latencies, cycles, turn, &too_few, err))
         return false;
     if (!too_few && (cycles < ABOUT_ONE_CYCLE || !copies_may_chain(study->subject)))
         return true;

@@ -209,7 +209,8 @@ static bool value_matters(const struct subject *subject)
     /* The x87 functions are those that compute on st0 and name no operand. */
     return subject->uses_x87 && !info->operand_count_visible && subject->places[0].read &&
            (subject->places[0].written || subject->places[1].written) &&
-           info->mnemonic != ZYDIS_MNEMONIC_FABS && info->mnemonic != ZYDIS_MNEMONIC_FCHS;
+           info->mnemonic != ZYDIS_MNEMONIC_FABS && info->mnemonic != ZYDIS_MNEMONIC_FCHS &&
+           info->mnemonic != ZYDIS_MNEMONIC_FRNDINT;
 }
 
 void values_choose(struct subject *subject)
@@ -232,7 +233,7 @@ void values_choose(struct subject *subject)
             break;
         case BANK_X87:
             values_x87(subject, place->reg != ZYDIS_REGISTER_ST0 || !place->fixed, place->value);
-            place->held = subject->value_matters;
+            place->held = subject->value_matters && !is_named(subject, "sqrt");
             break;
         case BANK_MEMORY:
             choose_memory(subject, place);
