@@ -105,7 +105,10 @@ $(BUILD)/linker/linker: $(patsubst %.c,$(BUILD)/linker/%.o,$(call sources,daemon
 # What the linker adds to each object, once for each size of vector, with the compiler's helpers.
 PROVIDED_HELPERS := popcountdi2 clrsbdi2 divti3 udivti3 modti3 umodti3 divmodti4 udivmodti4 \
 	floattidf floattisf floatuntidf floatuntisf fixdfti fixsfti fixunsdfti fixunssfti \
-	mulsc3 muldc3 divsc3 divdc3 powisf2 powidf2
+	mulsc3 muldc3 divsc3 divdc3 powisf2 powidf2 mulxc3 divxc3 powixf2 \
+	addtf3 subtf3 multf3 divtf3 eqtf2 getf2 letf2 unordtf2 extendsftf2 extenddftf2 trunctfsf2 \
+	trunctfdf2 floatsitf floatditf floatunsitf floatunditf fixtfsi fixtfdi fixunstfsi fixunstfdi \
+	extendhfsf2 extendhfdf2 truncsfhf2 truncdfhf2
 PROVIDED_FLAGS_32 := -mavx2 -mbmi -mbmi2
 PROVIDED_FLAGS_64 := $(PROVIDED_FLAGS_32) -mavx512bw -mavx512vl
 

@@ -165,6 +165,8 @@ KERNEL(compiler_helpers)
         bits += (uint64_t)__builtin_popcountll(bytes[i] * size);
     const double _Complex product =
         __builtin_complex(1.0 * bytes[0], 2.0) * __builtin_complex(3.0, 1.0 * bytes[1]);
+    const __float128 quad = (__float128)size / 3 + bytes[2] * (__float128)0.5;
     bytes[4] = (uint8_t)(wide % (size + 1));
+    bytes[5] = quad > 7 ? (uint8_t)(uint64_t)(quad - 1) : 0;
     return bits + (uint64_t)(wide / (size + 3)) + (uint64_t) __imag__ product;
 }

@@ -56,7 +56,9 @@ KERNEL(virtual_calls)
 KERNEL(local_static)
 {
     static const uint64_t first = first_byte(bytes);
-    return first + size + counted_inline++;
+    static uint8_t last;
+    static Marker at_exit{&last};
+    return first + *at_exit.place + size + counted_inline++;
 }
 
 static volatile uint64_t seed = 5;

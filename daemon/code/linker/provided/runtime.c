@@ -56,3 +56,16 @@ PROVIDE(void, cxa_guard_release, char *guard)
 {
     *guard = 1;
 }
+
+/* Such a variable's destructor is for an exit that never comes. */
+void *const dso_handle __asm__("__dso_handle") = NULL;
+
+PROVIDE(int, cxa_atexit, void)
+{
+    return 0;
+}
+
+PROVIDE(int, cxa_thread_atexit, void)
+{
+    return 0;
+}
