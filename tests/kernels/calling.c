@@ -48,6 +48,18 @@ uint64_t slow_when_fresh(uint8_t *bytes, uint64_t first, uint64_t second)
     return chain(3, turns);
 }
 
+void trap_unless_fresh(uint8_t *bytes, uint64_t first, uint64_t second)
+{
+    if (bytes[first] || bytes[second])
+        __builtin_trap();
+    bytes[first] = bytes[second] = 1;
+}
+
+uintptr_t address_of(const void *buffer)
+{
+    return (uintptr_t)buffer;
+}
+
 void fill_with_index(uint8_t *bytes, uint64_t size)
 {
     for (uint64_t i = 0; i < size; i++)
