@@ -3,15 +3,22 @@
 #include <math.h>
 #include <string.h>
 
-#include "daemon/measure/mapping.h"
+#include "daemon/measure/call.h"
+#include "daemon/measure/trial.h"
 #include "proto/macros.h"
 #include "tests/support/api.h"
 #include "tests/support/figure.h"
 #include "tests/support/objects.h"
 #include "tests/support/require.h"
 
-/* The clock speed wanders from second to second, so short runs of ours surround each of theirs. */
-enum { THEIR_RUNS = 3, OUR_RUNS = 3 * (THEIR_RUNS + 1) };
+/* The clock speed wanders, and a neighbour on the core can halve the speed for seconds. So a round
+ * is a run of theirs between two of ours, and is repeated if ours saw a neighbour. Their default is
+ * a mean that includes every interrupt, so their time is the median of short repetitions. */
+enum { ROUNDS = 7, MAX_TRIES = 21 };
+#define THEIR_MEDIAN                                                                               \
+    "--benchmark_min_time=0.001 --benchmark_repetitions=80 --benchmark_report_aggregates_only"
+
+enum { PROGRAM_BYTES = 1 << 20 };
 enum input { BYTES, FLOATS, TEXT };
 
 static const struct kernel {
@@ -50,7 +57,8 @@ static const struct kernel {
 };
 
 struct timing {
-    double nanoseconds[OUR_RUNS], seconds[OUR_RUNS];
+    double nanoseconds, seconds;
+    bool shared; /* the core, with another hardware thread */
 };
 
 static struct daemon server;
@@ -69,72 +77,107 @@ static json_t *make_buffer(enum input input, uint32_t size, const char *access, 
     snprintf(path, sizeof path, "%s/%s", server.directory, name);
     FILE *const file = fopen(path, "we");
     REQUIRE(bytes && file, "cannot write %s", path);
-    mapping_write(&(struct mapping){.random = values[input]}, (struct address_range){0, size}, 0, bytes);
+    mapping_write(&(struct mapping){.random = values[input]}, (struct address_range){0, size}, 0,
+                  bytes);
     bytes[size - 1] = input == TEXT ? 0 : bytes[size - 1];
     REQUIRE(fwrite(bytes, 1, size, file) == size && fclose(file) == 0, "cannot write %s", path);
 
-    json_t *const json = json_pack("{s{so ss}}", "buffer", "data", hex_base64_json(bytes, size), "access", access);
+    json_t *const json =
+        json_pack("{s{so ss}}", "buffer", "data", hex_base64_json(bytes, size), "access", access);
     free(bytes);
     return json;
 }
 
-static void time_ours(json_t *job, struct timing *timing, size_t run)
+static struct timing time_ours(json_t *job)
 {
     const double start = figure_now_seconds();
     json_t *const done = http_run_job_json(server.http, json_incref(job));
+    const char *const doubt = json_string_value(json_at(done, "result.unstable"));
+    const struct timing timing = {json_number_at(done, "result.nanoseconds"),
+                                  figure_now_seconds() - start,
+                                  doubt && !strcmp(doubt, trial_doubt_reason(DOUBT_SHARED_CORE))};
 
-    timing->seconds[run] = figure_now_seconds() - start;
-    timing->nanoseconds[run] = json_number_at(done, "result.nanoseconds");
     json_decref(done);
+    return timing;
 }
 
-static void time_theirs(const struct object *program, const struct kernel *kernel,
-                        struct timing *timing, size_t run)
+static struct timing time_theirs(const char *command, bool at_defaults)
 {
     const double start = figure_now_seconds();
-    const struct object output = objects_make(
-        &server, "cd %s && taskset -c %s %s first second %lu %s --benchmark_format=json >$out",
-        server.directory, api_one_cpu(), program->path, kernel->count,
-        strcmp(kernel->access, "read_write") ? "repeat" : "restore");
-
-    timing->seconds[run] = figure_now_seconds() - start;
+    const struct object output = objects_make(&server, "%s %s --benchmark_format=json >$out",
+                                              command, at_defaults ? "" : THEIR_MEDIAN);
+    const double seconds = figure_now_seconds() - start;
     json_t *const json = json_load_file(output.path, 0, NULL);
-    timing->nanoseconds[run] = json_number_at(json, "benchmarks.0.real_time");
+    const double nanoseconds =
+        json_number_at(json, at_defaults ? "benchmarks.0.real_time" : "benchmarks.1.real_time");
+
     json_decref(json);
+    return (struct timing){nanoseconds, seconds, false};
 }
 
-/* Returns our time over theirs, less one. Each is the median of a few runs, taken in turn. */
+/* Addresses alone change some of these times by a fifth, so their program has the code and the
+ * buffers where the daemon has them. The caller frees the command. */
+static char *prepare_theirs(const struct object *object, const struct object *driver,
+                            const struct kernel *kernel)
+{
+    const struct object program = objects_make(
+        &server,
+        "objcopy --redefine-sym KERNEL=%s %s $out.a.o && objcopy --rename-section .text=.timed %s "
+        "$out.b.o && g++ -no-pie -Wl,-Ttext-segment=%#llx,--section-start=.timed=%#llx $out.a.o "
+        "$out.b.o -lbenchmark -o $out",
+        kernel->symbol, driver->path, object->path, IMAGE_CALLER_ADDRESS - PROGRAM_BYTES,
+        IMAGE_ADDRESS);
+    struct argument buffers[] = {
+        {ARGUMENT_BUFFER, .buffer = {.size = kernel->first_size, .alignment = 1}},
+        {ARGUMENT_BUFFER, .buffer = {.size = kernel->second_size, .alignment = 1}}};
+    struct argument_place places[LIMIT_ARGUMENTS];
+    char *command;
+
+    call_place_arguments(&(struct argument_list){.items = buffers, .count = 2}, places);
+    REQUIRE(asprintf(&command, "cd %s && taskset -c %s %s first %lx second %lx %lu %s",
+                     server.directory, api_one_cpu(), program.path, places[0].value,
+                     places[1].value, kernel->count,
+                     strcmp(kernel->access, "read_write") ? "repeat" : "restore") > 0,
+            "out of memory");
+    return command;
+}
+
+/* Returns our time over theirs, less one. */
 static double compare(const struct object *object, const struct object *driver,
                       const struct kernel *kernel, double *run_time_ratio)
 {
-    const struct object program =
-        objects_make(&server, "objcopy --redefine-sym KERNEL=%s %s $out.o && g++ $out.o %s -lbenchmark -o $out",
-                     kernel->symbol, driver->path, object->path);
+    char *const command = prepare_theirs(object, driver, kernel);
     json_t *const job = objects_job(object, kernel->symbol, "");
-    struct timing ours, theirs;
+    double ratios[ROUNDS], nanoseconds[ROUNDS], seconds[ROUNDS];
+    size_t rounds = 0, tries = 0;
 
     json_object_set_new(
         job, "args",
         json_pack("[oo{sI}]", make_buffer(kernel->input, kernel->first_size, "read", "first"),
                   make_buffer(kernel->input, kernel->second_size, kernel->access, "second"), "int",
                   (json_int_t)kernel->count));
-    for (size_t run = 0; run < OUR_RUNS; run++) {
-        if (run && run % 3 == 0)
-            time_theirs(&program, kernel, &theirs, run / 3 - 1);
-        time_ours(job, &ours, run);
-    }
-    json_decref(job);
+    for (struct timing before = time_ours(job), after; rounds < ROUNDS; before = after) {
+        const bool must_count = MAX_TRIES - tries++ == ROUNDS - rounds;
+        const struct timing theirs = time_theirs(command, false);
 
-    const double our_time = figure_median(ours.nanoseconds, OUR_RUNS);
-    const double their_time = figure_median(theirs.nanoseconds, THEIR_RUNS);
-    const double our_run = figure_median(ours.seconds, OUR_RUNS);
-    *run_time_ratio = figure_median(theirs.seconds, THEIR_RUNS) / our_run;
-    printf("%-12s %7lu  %10.2f  %10.2f  %+6.1f%%  %6.1f  %5.0fx  %5.1f%% %5.1f%%\n", kernel->symbol,
-           kernel->count, our_time, their_time, 100 * (our_time / their_time - 1), 1e3 * our_run,
-           *run_time_ratio, 100 * (ours.nanoseconds[OUR_RUNS - 1] - ours.nanoseconds[0]) / our_time,
-           100 * (theirs.nanoseconds[THEIR_RUNS - 1] - theirs.nanoseconds[0]) / their_time);
+        after = time_ours(job);
+        nanoseconds[rounds] = (before.nanoseconds + after.nanoseconds) / 2;
+        ratios[rounds] = nanoseconds[rounds] / theirs.nanoseconds;
+        seconds[rounds] = after.seconds;
+        rounds += must_count || !(before.shared || after.shared);
+    }
+    const struct timing usual = time_theirs(command, true);
+    const double apart = figure_median(ratios, ROUNDS) - 1,
+                 our_run = figure_median(seconds, ROUNDS);
+
+    *run_time_ratio = usual.seconds / our_run;
+    printf("%-12s %7lu  %10.2f  %+6.1f%%  %10.2f  %6.1f  %5.0fx  %5zu\n", kernel->symbol,
+           kernel->count, figure_median(nanoseconds, ROUNDS), 100 * apart, usual.nanoseconds,
+           1e3 * our_run, *run_time_ratio, tries);
     fflush(stdout);
-    return our_time / their_time - 1;
+    json_decref(job);
+    free(command);
+    return apart;
 }
 
 static void check_refusals(const struct object *sound)
@@ -145,7 +188,9 @@ static void check_refusals(const struct object *sound)
     } files[] = {
         {objects_make(&server, "head -c 1000 %s >$out", sound->path), "truncated"},
         {objects_make(&server, "echo 'int f(){return 1;}' | gcc -m32 -xc -c - -o $out"), "32-bit"},
-        {objects_make(&server, "echo 'int f(){return 1;}' | clang-14 -target aarch64-linux -xc -c - -o $out"),
+        {objects_make(
+             &server,
+             "echo 'int f(){return 1;}' | clang-14 -target aarch64-linux -xc -c - -o $out"),
          "AArch64"},
         {objects_compile(&server, "gcc -flto", "timed.c"), "LTO bitcode"},
         {objects_compile(&server, "clang-14 -flto", "timed.c"), "LLVM bitcode"},
@@ -167,13 +212,12 @@ int main(int argc, char **argv)
     double worst = 0, worst_library = 0, least_ratio = INFINITY;
 
     daemon_start(&server, ARGS("--cpus", api_one_cpu()));
-    /* Where a function starts within a line changes its time, so both programs get the same. */
     const struct object object =
         objects_compile(&server, "gcc -O3 -march=native -falign-functions=64", "timed.c");
     const struct object driver = objects_compile(&server, "g++ -O2", "yardstick.cpp");
 
-    printf("%-12s %7s  %10s  %10s  %7s  %6s  %6s  %s\n", "kernel", "count", "our ns", "their ns",
-           "apart", "our ms", "sooner", "range of ours, theirs");
+    printf("%-12s %7s  %10s  %7s  %10s  %6s  %6s  %s\n", "kernel", "count", "our ns", "apart",
+           "by default", "our ms", "sooner", "tries");
     for (const struct kernel *kernel = kernels; kernel < kernels + COUNT_OF(kernels); kernel++) {
         double *const worst_of_kind = kernel->is_library ? &worst_library : &worst;
         double ratio;
@@ -184,7 +228,8 @@ int main(int argc, char **argv)
         least_ratio = fmin(least_ratio, ratio);
     }
     figure_at_most("time per call, furthest from Google Benchmark's", 100 * worst, 3, "%");
-    figure_at_most("the same for our memcpy and its kin against glibc's", 100 * worst_library, 25, "%");
+    figure_at_most("the same for our memcpy and its kin against glibc's", 100 * worst_library, 25,
+                   "%");
     figure_at_least("its run time over ours, at the least", least_ratio, 20, "x");
     check_refusals(&object);
     daemon_stop(&server);

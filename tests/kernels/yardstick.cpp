@@ -1,5 +1,6 @@
-// Times one kernel of timed.c with Google Benchmark, at its defaults. KERNEL is defined when this
-// is linked. Arguments: the files of the two buffers, the count, and "restore" or "repeat".
+// Times one kernel of timed.c with Google Benchmark. KERNEL is defined when this
+// is linked. Arguments: the file and the address of each of the two buffers, the count, and
+// "restore" or "repeat".
 #include <benchmark/benchmark.h>
 #include <sys/mman.h>
 
@@ -17,12 +18,12 @@ static std::string read_file(const char *path)
     return {std::istreambuf_iterator<char>(file), {}};
 }
 
-// Ends at the end of a page, as the daemon's buffers do.
-static char *place(const std::string &bytes)
+static char *place(const std::string &bytes, const char *address_text)
 {
-    const size_t room = (bytes.size() + 4095) / 4096 * 4096;
-    void *pages = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return static_cast<char *>(memcpy(static_cast<char *>(pages) + room - bytes.size(), bytes.data(), bytes.size()));
+    const uintptr_t address = std::stoull(address_text, nullptr, 16), offset = address % 4096;
+    void *pages = mmap(reinterpret_cast<void *>(address - offset), offset + bytes.size(),
+                       PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+    return static_cast<char *>(memcpy(static_cast<char *>(pages) + offset, bytes.data(), bytes.size()));
 }
 
 int main(int argc, char **argv)
@@ -30,11 +31,11 @@ int main(int argc, char **argv)
     using clock = std::chrono::steady_clock;
 
     benchmark::Initialize(&argc, argv);
-    const std::string second = read_file(argv[2]);
-    char *const a = place(read_file(argv[1])), *const b = place(second);
-    const uint64_t n = std::stoull(argv[3]);
+    const std::string second = read_file(argv[3]);
+    char *const a = place(read_file(argv[1]), argv[2]), *const b = place(second, argv[4]);
+    const uint64_t n = std::stoull(argv[5]);
 
-    if (std::string(argv[4]) == "repeat") {
+    if (std::string(argv[6]) == "repeat") {
         benchmark::RegisterBenchmark("kernel", [=](benchmark::State &state) {
             for (auto turn : state)
                 benchmark::DoNotOptimize(KERNEL(a, b, n));
