@@ -10,11 +10,11 @@
 /* With fewer readings, their gaps would take a step for noise. */
 enum { READINGS_TO_LEARN_NOISE = 6 };
 
-/* What the first readings, up to some index, add up to. */
+/* The first readings, up to some index. */
 struct prefix {
-    long double weight, sum;
-    long double gain;  /* of their best partition */
-    size_t last_start; /* of its last level */
+    double level, weight; /* of the last of them */
+    double cost;          /* of their best partition */
+    size_t last_start;    /* of its last level */
 };
 
 struct search {
@@ -54,10 +54,9 @@ static const struct reading *smoothed(const struct search *search, size_t index)
     return own->value < lower->value ? lower : own->value > upper->value ? upper : own;
 }
 
-static void add_up(const struct search *search)
+static void weigh(const struct search *search)
 {
     const double observed = observed_noise(search);
-    const double origin = level_of(search->readings[0].value);
 
     for (size_t i = 0; i < search->count; i++) {
         const struct reading *const reading = smoothed(search, i);
@@ -65,34 +64,38 @@ static void add_up(const struct search *search)
         const double slope = reading->value < CHANGE_SMALLEST_BASE ? 2 : 1;
         const double noise =
             reading->exact ? EXACT_NOISE : fmax(observed, slope * change_noise(reading));
-        const long double weight = 1 / (noise * noise);
 
-        search->prefixes[i + 1].weight = search->prefixes[i].weight + weight;
-        search->prefixes[i + 1].sum =
-            search->prefixes[i].sum + weight * (level_of(reading->value) - origin);
+        search->prefixes[i + 1].level = level_of(reading->value);
+        search->prefixes[i + 1].weight = 1 / (noise * noise);
     }
 }
 
-/* Less squared error is more gain: the sum of the squares themselves is the same for all. */
+/* The last level grows backwards, until its squared error alone costs more than the best. Offsets
+ * are from its last reading, so that the huge weights of exact values lose no precision. */
 static void partition(const struct search *search)
 {
     const double penalty = 20 + 5 * log((double)search->count);
 
     for (size_t end = 1; end <= search->count; end++) {
         struct prefix *const whole = &search->prefixes[end];
-        long double best = -INFINITY;
+        double best = INFINITY, weight = 0, sum = 0, squares = 0, error = 0;
+        size_t best_start = 0;
 
-        for (size_t start = 0; start < end; start++) {
+        for (size_t start = end; error <= best && start-- > 0;) {
             const struct prefix *const before = &search->prefixes[start];
-            const long double sum = whole->sum - before->sum;
-            const long double gain = before->gain + sum * sum / (whole->weight - before->weight);
+            const double offset = before[1].level - whole->level;
 
-            if (gain > best) {
-                best = gain;
-                whole->last_start = start;
+            weight += before[1].weight;
+            sum += before[1].weight * offset;
+            squares += before[1].weight * offset * offset;
+            error = squares - sum * sum / weight;
+            if (before->cost + error <= best) {
+                best = before->cost + error;
+                best_start = start;
             }
         }
-        whole->gain = best - penalty;
+        whole->cost = best + penalty;
+        whole->last_start = best_start;
     }
 }
 
@@ -145,7 +148,7 @@ bool steps_find(const struct reading *readings, size_t count, double threshold, 
 
     *found = 0;
     if (ok && count) {
-        add_up(&search);
+        weigh(&search);
         partition(&search);
         *found = keep_large_steps(&search, threshold, out, list_steps(&search, out));
     }

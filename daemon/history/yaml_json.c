@@ -10,6 +10,8 @@
 enum { MAX_DEPTH = 8, FLOW_DEPTH = 2 };
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+/* llvm-exegesis prints this among its documents whenever it keeps the snippet's object. */
+#define OBJECT_NOTICE "Check generated assembly with: "
 
 /* ---- Cutting */
 
@@ -39,6 +41,8 @@ static enum line_kind classify(const char *text, const char *end)
         return LINE_START;
     if (is_marker(text, end, "..."))
         return LINE_END;
+    if (starts_with(text, end, OBJECT_NOTICE))
+        return LINE_EMPTY;
     return has_content(text, end) && *text != '%' ? LINE_CONTENT : LINE_EMPTY;
 }
 

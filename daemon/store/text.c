@@ -1,15 +1,29 @@
 #include "daemon/store/text.h"
 
 #include <math.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/store/clock.h"
 
+static bool needs_no_escape(const char *text)
+{
+    while (*text >= ' ' && *text <= '~' && *text != '"' && *text != '\\')
+        text++;
+    return !*text;
+}
+
 void text_string(FILE *out, const char *text)
 {
+    /* Long replies hold thousands of ids and names, and jansson takes several times as long. */
+    if (text && needs_no_escape(text)) {
+        fputc('"', out);
+        fputs(text, out);
+        fputc('"', out);
+        return;
+    }
     json_t *const string = json_string(text);
-
     json_dumpf(string ? string : json_null(), out, JSON_ENCODE_ANY);
     json_decref(string);
 }
@@ -59,6 +73,8 @@ bool text_buffer_open(struct text_buffer *buffer)
 {
     *buffer = (struct text_buffer){0};
     buffer->out = open_memstream(&buffer->text, &buffer->size);
+    if (buffer->out)
+        __fsetlocking(buffer->out, FSETLOCKING_BYCALLER); /* only one thread writes it */
     return buffer->out != NULL;
 }
 

@@ -150,6 +150,7 @@ START_TEST(a_second_import_adds_only_what_is_new)
         {"...\n", ""},
         {"---\n", ""},
         {"---", "\xef\xbb\xbf---"},
+        {"---\n", "Check generated assembly with: /usr/bin/objdump -d /tmp/s.o\n---\n"},
         {"'", "\""},
         {"1.02", "1.020"},
         {"  latency", "  Latency"},
