@@ -10,6 +10,9 @@ PACKAGES := build-essential binutils pkg-config curl sqlite3 check clang-format 
 	libyaml-dev llvm-19 libbenchmark-tools python3-scipy python3-jsonschema \
 	python3-typeshed flake8 mypy openssl
 
+# For the web page. A Node.js from elsewhere brings its own npm, which conflicts with Debian's.
+PACKAGES += libjs-chart.js chromium chromium-driver $(if $(shell command -v npm),,npm)
+
 # The yardsticks of `make bench`.
 BENCH_PACKAGES := libbenchmark-dev llvm-19
 
@@ -52,6 +55,7 @@ setup setup-bench:
 	$(SUDO) apt-get update -qq
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
 		$(PACKAGES)
+	$(INSTALL_WEB_TOOLS) || echo "Only make lint needs these tools, and it will try again."
 
 # ---- Programs
 
@@ -152,6 +156,7 @@ bench: all $(BENCHES)
 	$(call run_each,$(BENCHES))
 
 include systemd/install.mk
+include client/web/web.mk
 
 # ---- Lint
 

@@ -58,6 +58,8 @@ const struct route routes[] = {
     {"GET", "/metrics", .handle = metrics_show},
     {"GET", "/healthz", service_health, .public = true},
     {"GET", "/openapi.json", service_openapi, .public = true},
+    {"GET", "/", web_page, .public = true},
+    {"GET", "/web/{id}", web_file, .public = true},
 };
 const size_t route_count = COUNT_OF(routes);
 

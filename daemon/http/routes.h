@@ -29,6 +29,7 @@ route_handler sweeps_submit, sweeps_show;
 route_handler analysis_show, instructions_list, instructions_diff;
 route_handler results_list, results_delete, results_delete_one;
 route_handler metrics_show;
+route_handler web_page, web_file;
 route_handler service_host, service_check_host, service_events, service_health, service_openapi,
     service_backup;
 route_handler jobs_replay, series_show;

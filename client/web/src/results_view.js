@@ -1,0 +1,116 @@
+// Browsing, filtering and exporting jobs that have ended.
+import { address, query } from "./address.js";
+import { call } from "./api.js";
+import { filterForm, FILTERS, pick } from "./controls.js";
+import { h } from "./dom.js";
+import { interval, time, words } from "./format.js";
+import { spreadLabels } from "./pairs.js";
+import * as parts from "./parts.js";
+import { measuredValue } from "./result.js";
+import { table } from "./table.js";
+
+/** @type {import("./controls.js").Field[]} */
+const FIELDS = [
+  { name: "name", label: "Name, exactly", size: 20 },
+  FILTERS.labels,
+  FILTERS.mode,
+  { name: "state", label: "State", choices: [["", "any"], "done", "failed", "cancelled"] },
+  {
+    name: "stable",
+    label: "Stable",
+    choices: [
+      ["", "any"],
+      ["true", "yes"],
+      ["false", "no"],
+    ],
+  },
+  FILTERS.host,
+  { name: "submitter", label: "Submitter", size: 10 },
+  { name: "batch", label: "Batch", size: 10 },
+  FILTERS.since,
+  FILTERS.until,
+];
+
+/** Each format with its file's extension. */
+const EXPORTS = {
+  csv: "csv",
+  ndjson: "ndjson",
+  exegesis: "yaml",
+  gbench: "json",
+  bmf: "json",
+  bmf1: "json",
+  "github-action": "json",
+};
+
+/** @param {Job} job */
+const isCount = (job) => job.job.mode === "count";
+
+/** @param {Job} job its first measurement that has a value */
+const leading = (job) => job.result?.measurements.find((value) => value.per_snippet !== null);
+
+/** @type {import("./table.js").Column<Job>[]} */
+const COLUMNS = [
+  { title: "Ended (UTC)", style: "muted", cell: (job) => time(job.ended_at ?? "") },
+  { title: "Name", style: "name", cell: (job) => parts.jobLink(job.id, job.name || job.id) },
+  {
+    title: "Value",
+    style: "number",
+    cell(job) {
+      const value = leading(job);
+
+      return job.result && value && measuredValue(job.result, value, isCount(job));
+    },
+  },
+  { title: "Of", cell: (job) => words(leading(job)?.key ?? job.error?.code ?? "") },
+  {
+    title: "Interval",
+    style: "number muted",
+    cell(job) {
+      const value = leading(job);
+
+      return value && (isCount(job) ? "exact" : interval(value));
+    },
+  },
+  {
+    title: "State",
+    cell: ({ state, result, error }) =>
+      h(
+        "span",
+        { title: result?.unstable ?? error?.detail ?? "" },
+        result ? parts.stability(result.stable) : parts.badge(state),
+      ),
+  },
+  {
+    title: "Host",
+    style: "name",
+    cell: ({ result }) => h("span", { title: result?.host.cpu_model ?? "" }, result?.host.hostname),
+  },
+  { title: "Labels", style: "rest", cell: (job) => parts.labelLinks(job.labels) },
+];
+
+/** @param {import("./address.js").Visit} visit */
+export async function showResults({ root, params, signal }) {
+  const values = pick(FIELDS, params);
+
+  root.append(h("h1", {}, "Results"), filterForm("results", FIELDS, values, "Filter"));
+  const filters = spreadLabels(values);
+  /** @type {Page<Job>} */
+  const page = await call(`results${query({ ...filters, cursor: params.cursor })}`, { signal });
+  const pager = () => [
+    params.cursor && parts.link(address("results", values), "First page"),
+    page.next && parts.link(address("results", { ...values, cursor: page.next }), "Next page"),
+  ];
+  const exports = Object.entries(EXPORTS).map(([format, extension]) =>
+    parts.exportButton(format, `results${query({ ...filters, format })}`, `results.${extension}`),
+  );
+
+  if (page.items.length)
+    root.append(
+      parts.toolbar(parts.muted("Export all matches:"), exports, h("span", "spacer"), pager()),
+      table(page.items, COLUMNS),
+      parts.toolbar(h("span", "spacer"), pager()),
+    );
+  else if (Object.keys(params).length)
+    root.append(parts.empty("No result matches. ", parts.link(address("results"), "Show all")));
+  else root.append(parts.empty("No results yet. ", parts.link(address("try"), "Try a snippet")));
+}
