@@ -335,7 +335,7 @@ START_TEST(hostile_text_stays_text)
     json_decref(counted);
 
     history_rehost(&form, "hostname", HOSTILE);
-    history_edit("UPDATE form_jobs SET hostname = %Q", HOSTILE);
+    history_edit("UPDATE form_jobs SET hostname = '%s'", HOSTILE);
     history_plant(HOSTILE, "b", 8);
     history_rehost(&timed, "kernel", HOSTILE);
     expect_plain_text("job/", timed.text, "h1");

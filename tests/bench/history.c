@@ -7,7 +7,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <sqlite3.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,6 +15,7 @@
 #include "proto/macros.h"
 #include "tests/support/api.h"
 #include "tests/support/blocks.h"
+#include "tests/support/commits.h"
 #include "tests/support/figure.h"
 #include "tests/support/require.h"
 
@@ -56,44 +56,6 @@ static void measure_first_commit(void)
     json_decref(blocks);
 }
 
-/* Takes over sql. */
-static void execute(sqlite3 *db, char *sql)
-{
-    REQUIRE(sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK, "%s", sqlite3_errmsg(db));
-    sqlite3_free(sql);
-}
-
-/* Each further commit is a copy of all the rows of the first, a minute later. */
-static void copy_commits(void)
-{
-    static const char *const tables[] = {"parts", "measurements", "samples", "validation"};
-    sqlite3 *db = NULL;
-
-    REQUIRE(sqlite3_open(database, &db) == SQLITE_OK, "cannot open %s", database);
-    execute(db, sqlite3_mprintf("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
-                                "PRAGMA cache_size = -200000; PRAGMA temp_store = MEMORY; BEGIN;"
-                                "CREATE TEMP TABLE next_jobs AS SELECT * FROM jobs;"
-                                "CREATE TEMP TABLE next_batches AS SELECT * FROM batches"));
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        execute(db, sqlite3_mprintf("CREATE TEMP TABLE next_%s AS SELECT * FROM %s", tables[i],
-                                    tables[i]));
-    for (int commit = 1; commit < COMMITS; commit++) {
-        execute(db, sqlite3_mprintf(
-                        "UPDATE next_batches SET id = 'f%027x';"
-                        "INSERT INTO batches SELECT * FROM next_batches;"
-                        "UPDATE next_jobs SET ended = ended + 60000000, batch = 'f%027x',"
-                        " id = 'f%027x-' || position, labels = json_set(labels, '$.commit', '%d');"
-                        "INSERT INTO jobs SELECT * FROM next_jobs",
-                        commit, commit, commit, commit));
-        for (size_t i = 0; i < COUNT_OF(tables); i++)
-            execute(db, sqlite3_mprintf("UPDATE next_%s SET job = job + 60000000;"
-                                        "INSERT INTO %s SELECT * FROM next_%s",
-                                        tables[i], tables[i], tables[i]));
-    }
-    execute(db, sqlite3_mprintf("COMMIT"));
-    sqlite3_close(db);
-}
-
 static void fill(void)
 {
     REQUIRE(access(database, F_OK) != 0, "%s exists; give a new path", database);
@@ -104,7 +66,7 @@ static void fill(void)
     measure_first_commit();
     printf("     a result whose code is new to the database takes %.0f bytes\n",
            (file_bytes() - empty) / BENCHMARKS);
-    copy_commits();
+    commits_copy(database, COMMITS);
     figure_at_most("a result on disk, among a million", file_bytes() / RESULTS, 2000, "B");
 }
 

@@ -20,11 +20,11 @@ export const MODES = ["cycles", "latency", "inverse_throughput", "uops", "count"
 
 /** @type {Record<"labels" | "mode" | "host" | "since" | "until", Field>} */
 export const FILTERS = {
-  labels: { name: "labels", label: "Labels", hint: "branch=main", size: 22 },
+  labels: { name: "labels", label: "Labels", hint: "branch=main", size: 16 },
   mode: { name: "mode", label: "Mode", choices: [["", "any"], ...MODES] },
-  host: { name: "host", label: "Host", size: 12 },
-  since: { name: "since", label: "Since (UTC)", hint: "YYYY-MM-DD", size: 12 },
-  until: { name: "until", label: "Before (UTC)", hint: "YYYY-MM-DD", size: 12 },
+  host: { name: "host", label: "Host", size: 8 },
+  since: { name: "since", label: "Since (UTC)", hint: "YYYY-MM-DD", size: 10 },
+  until: { name: "until", label: "Before (UTC)", hint: "YYYY-MM-DD", size: 10 },
 };
 
 /**

@@ -25,7 +25,7 @@ export function number(value) {
   const size = Math.abs(value ?? 0);
 
   if (size >= 1000 && Number.isInteger(value)) return count(value);
-  return (size >= 1 ? large : size >= 0.01 || !size ? small : tiny)(value);
+  return (size >= 0.9995 ? large : size >= 0.01 || !size ? small : tiny)(value);
 }
 
 /** @param {Value} ratio */

@@ -13,7 +13,7 @@ const OPEN_SERIES = 6;
 
 /** @type {import("./controls.js").Field[]} */
 const FIELDS = [
-  { name: "name", label: "Name", size: 22, required: true },
+  { name: "name", label: "Name", size: 16, required: true },
   {
     name: "by",
     label: "By time or label",

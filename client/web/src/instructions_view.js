@@ -5,7 +5,9 @@ import { labelled, makeForm, pick, valuesOf } from "./controls.js";
 import { fill, h } from "./dom.js";
 import { bounded, count, interval } from "./format.js";
 import { action, empty, jobLink, muted } from "./parts.js";
-import { Table } from "./table.js";
+import { Table, table } from "./table.js";
+
+const PREVIEW_ROWS = "50";
 
 /**
  * @param {string} title
@@ -28,7 +30,7 @@ const valueColumn = (title, key) => ({
 
 /** @type {import("./table.js").Column<TableRow>[]} */
 const COLUMNS = [
-  { title: "Form", style: "code form", cell: (row) => row.form, order: (row) => row.form },
+  { title: "Form", style: "code", cell: (row) => row.form, order: (row) => row.form },
   valueColumn("Latency", "latency"),
   valueColumn("Inverse throughput", "inverse_throughput"),
   valueColumn("Uops", "uops"),
@@ -82,19 +84,11 @@ function matching(rows, { q = "", ...exact }) {
   );
 }
 
-/** @param {import("./address.js").Visit} visit */
-export async function showInstructions({ root, params, signal }) {
-  root.append(h("h1", {}, "Instructions"));
-  /** @type {Page<TableRow>} */
-  const { items } = await call("instructions", { signal });
-
-  if (!items.length)
-    return root.append(
-      empty(
-        "No instruction has been measured. Fill the table with ",
-        h("code", {}, "snipbench sweep"),
-      ),
-    );
+/**
+ * @param {TableRow[]} items
+ * @param {Texts} params
+ */
+function searchable(items, params) {
   const fields = fieldsOf(items);
   const first = matching(items, pick(fields, params));
   const list = new Table(COLUMNS, first, { inAddress: true });
@@ -125,5 +119,46 @@ export async function showInstructions({ root, params, signal }) {
   form.oninput = search;
   form.elements[0].setAttribute("autofocus", "");
   report(first.length);
-  root.append(form, tally, list.element);
+  return [form, tally, list.element];
+}
+
+/**
+ * A whole table takes the daemon a while, so the way back from a job reuses the last one unless a
+ * job has ended since.
+ * @type {{newest?: string, items: TableRow[]}}
+ */
+let kept = { items: [] };
+
+/** @param {import("./address.js").Visit} visit */
+export async function showInstructions({ root, params, signal }) {
+  const shown = h("div");
+
+  root.append(h("h1", {}, "Instructions"), shown);
+  /** @type {Page<Job>} */
+  const latest = await call("results?limit=1", { signal });
+  const newest = latest.items[0]?.id;
+
+  if (newest !== kept.newest) {
+    /** @type {Page<TableRow>} */
+    const start = await call(
+      `instructions${query({ ...pick(fieldsOf([]), params), limit: PREVIEW_ROWS })}`,
+      { signal },
+    );
+
+    if (!params.sort && !params.page)
+      fill(shown, muted("The first rows; loading all…"), table(start.items, COLUMNS));
+    /** @type {Page<TableRow>} */
+    const { items } = await call("instructions", { signal });
+
+    kept = { newest, items };
+  }
+  fill(
+    shown,
+    kept.items.length
+      ? searchable(kept.items, params)
+      : empty(
+          "No instruction has been measured. Fill the table with ",
+          h("code", {}, "snipbench sweep"),
+        ),
+  );
 }

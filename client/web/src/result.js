@@ -30,7 +30,14 @@ function headline(result) {
     "p",
     { className: "headline", role: "status" },
     leading.map((value) =>
-      h("span", {}, h("strong", {}, measuredValue(result, value, exact)), " ", words(value.key)),
+      h(
+        "span",
+        {},
+        h("strong", {}, measuredValue(result, value, exact)),
+        " ",
+        study(result, value.key) && "cycles of ",
+        words(value.key),
+      ),
     ),
     stability(result.stable),
   );

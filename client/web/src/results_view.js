@@ -11,7 +11,7 @@ import { table } from "./table.js";
 
 /** @type {import("./controls.js").Field[]} */
 const FIELDS = [
-  { name: "name", label: "Name, exactly", size: 20 },
+  { name: "name", label: "Name, exactly", size: 16 },
   FILTERS.labels,
   FILTERS.mode,
   { name: "state", label: "State", choices: [["", "any"], "done", "failed", "cancelled"] },
@@ -25,8 +25,8 @@ const FIELDS = [
     ],
   },
   FILTERS.host,
-  { name: "submitter", label: "Submitter", size: 10 },
-  { name: "batch", label: "Batch", size: 10 },
+  { name: "submitter", label: "Submitter", size: 7 },
+  { name: "batch", label: "Batch", size: 7 },
   FILTERS.since,
   FILTERS.until,
 ];
@@ -45,13 +45,20 @@ const EXPORTS = {
 /** @param {Job} job */
 const isCount = (job) => job.job.mode === "count";
 
+/** @param {Job} job its name, or its code if the name is only the hash of that */
+function titleOf({ id, name, job }) {
+  const code = job.name ? "" : (job.asm ?? job.hex)?.slice(0, 200).trim();
+
+  return code && !job.symbol ? h("code", {}, code.replace(/\s*\n\s*/g, "; ")) : name || id;
+}
+
 /** @param {Job} job its first measurement that has a value */
 const leading = (job) => job.result?.measurements.find((value) => value.per_snippet !== null);
 
 /** @type {import("./table.js").Column<Job>[]} */
 const COLUMNS = [
   { title: "Ended (UTC)", style: "muted", cell: (job) => time(job.ended_at ?? "") },
-  { title: "Name", style: "name", cell: (job) => parts.jobLink(job.id, job.name || job.id) },
+  { title: "Name", style: "name", cell: (job) => parts.jobLink(job.id, titleOf(job)) },
   {
     title: "Value",
     style: "number",

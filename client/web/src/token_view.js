@@ -26,6 +26,7 @@ export function tokenForm(refused) {
     : ["No token is in use. Only a daemon with --token-file needs one.", "A token is in use."];
 
   token.autofocus = true;
+  token.autocomplete = "current-password";
   return [
     h("h1", {}, "Token"),
     h("p", {}, storedToken() ? having : without),
