@@ -80,10 +80,9 @@ void browser_start(struct browser *browser, const struct daemon *daemon)
     start_driver(browser);
     const json_t *const session =
         post(browser, "",
-             json_pack("{s{s{s{si} s{ss} s{so s{ss}}}}}", "capabilities", "alwaysMatch", "timeouts",
+             json_pack("{s{s{s{si} s{ss} s{so}}}}", "capabilities", "alwaysMatch", "timeouts",
                        "implicit", PATIENCE_SECONDS * 1000, "goog:loggingPrefs", "browser",
-                       "SEVERE", "goog:chromeOptions", "args", flags, "prefs",
-                       "download.default_directory", daemon->directory));
+                       "SEVERE", "goog:chromeOptions", "args", flags));
     snprintf(browser->session, sizeof browser->session, "/%s", json_text_at(session, "sessionId"));
 }
 
@@ -197,5 +196,8 @@ void browser_choose(struct browser *browser, const char *name, const char *value
 
 char *browser_downloaded(const struct browser *browser, const char *filename)
 {
-    return await_file(browser->daemon, filename, "");
+    char name[DAEMON_PATH_SIZE];
+
+    snprintf(name, sizeof name, "Downloads/%s", filename);
+    return await_file(browser->daemon, name, "");
 }
