@@ -130,11 +130,13 @@ struct verdict verdict_judge(const struct plan *plan, const struct report *repor
 
     const float repetitions = (float)shape_difference(&report->shape);
     const float edge = EDGE_CYCLES / repetitions;
-        verdict.cycles.low -= edge + (plan->refills.count ? FENCED_CYCLES : 0);
+    verdict.cycles.low -= edge + (plan->refills.count ? FENCED_CYCLES : 0);
     verdict.cycles.high += edge;
 
     if (filter.keep_disturbed || count < MIN_STABLE_SAMPLES)
         verdict.doubt = why_disturbed(plan, samples, taken);
+    else if (report->still_learning)
+        verdict.doubt = DOUBT_STILL_LEARNING;
     else if (report->memory_wandered)
         verdict.doubt = DOUBT_MEMORY_WANDERED;
     else if (edge > STABLE_EDGE * scale || median * repetitions < MIN_PASS_CYCLES)

@@ -15,12 +15,15 @@
  * can be 10 ns, is a fraction of a percent. */
 #define TARGET_CYCLES 7000.0F
 #define MAX_BODY_CYCLES 60000.0F
-#define MAX_CALL_BODY_CYCLES 2000.0F /* each call site is more for the branch predictor to learn */
+#define MAX_CALL_BODY_CYCLES                                                                       \
+    2000.0F /* each call site is more for the branch predictor to learn                            \
+             */
 #define MAX_SAMPLE_CYCLES 120000.0F
 #define PASS_OVERHEAD_CYCLES 500.0F
 #define TSC_NOISE_CYCLES 25.0F
 #define PMU_NOISE_CYCLES 5.0F
 #define SAMPLE_NOISE 0.01F
+#define LEARNING_GAIN 0.015F
 #define LONE_CALL_CYCLES                                                                           \
     50000.0F /* from which a call is timed alone, since its ends do not matter */
 
@@ -28,6 +31,7 @@ enum {
     ENOUGH_REPETITIONS = 48, /* with which a start is taken without trying the others */
     WARMING_CALLS = 1000,
     WARMING_MS = 3,
+    WARMING_DOUBLINGS = 3,
     FEWEST_WALKED = 4,
     FEWEST_IN_JOB_MEMORY = 16, /* a walk that leaves the job's memory sooner is the job's fault */
 };
@@ -206,23 +210,50 @@ static uint32_t choose_passes(float difference_cycles)
     return (uint32_t)MAX_OF(MIN_OF(wanted, affordable) + 0.3F, 1);
 }
 
-/* The branch predictor needs many calls to learn a function, or its one input. */
-static void warm_up(struct shape *shape)
+struct stretch {
+    float passes;
+    float cycles, untimed_cycles; /* of each */
+};
+
+static struct stretch warm_until(uint64_t deadline, float most_passes)
 {
-    const uint64_t start = child_ticks(), deadline = start + WARMING_MS * child.plan->ticks_per_ms;
-    const float calls = (float)WARMING_CALLS / (float)(shape->long_copies * shape->loops);
+    const uint64_t start = child_ticks();
     float timed = 0, passes = 0;
 
-    if (child.report->single_cycles > (float)(deadline - start) * pilot.cycles_per_tick)
-        return;
     do {
         pass_run_or_fail(BODY_LONG);
         timed += (float)meter_elapsed.ticks;
-    } while (++passes < calls && child_ticks() < deadline);
+    } while (++passes < most_passes && child_ticks() < deadline);
+    const float untimed = (float)(child_ticks() - start) - timed;
+    const float scale = reference_cycles_per_tick() / passes;
+    return (struct stretch){passes, timed * scale, untimed * scale};
+}
+
+/* The branch predictor needs many calls to learn a function, or its one input. So the time of
+ * warming is doubled for as long as that makes the calls faster. */
+static void warm_up(struct shape *shape)
+{
+    const uint64_t start = child_ticks(), least = WARMING_MS * child.plan->ticks_per_ms;
+    float passes_left = (float)WARMING_CALLS / (float)(shape->long_copies * shape->loops);
+
+    if (child.report->single_cycles > (float)least * pilot.cycles_per_tick)
+        return;
+    struct stretch last = warm_until(start + least / 2, passes_left);
+    for (uint64_t ticks = least; (passes_left -= last.passes) > 0; ticks *= 2) {
+        const float before = last.cycles;
+
+        last = warm_until(start + ticks, passes_left);
+        if (last.cycles > (1 - LEARNING_GAIN) * before)
+            break;
+        if (ticks == least << WARMING_DOUBLINGS) {
+            child.report->still_learning = true;
+            break;
+        }
+    }
     if (shape->short_copies)
         return;
-    pilot.refill_cycles = ((float)(child_ticks() - start) - timed) / passes * pilot.cycles_per_tick;
-    shape->passes = choose_passes(MAX_OF(timed / passes * pilot.cycles_per_tick - pilot.empty_cycles, 1));
+    pilot.refill_cycles = last.untimed_cycles;
+    shape->passes = choose_passes(MAX_OF(last.cycles - pilot.empty_cycles, 1));
 }
 
 void pilot_choose(void)

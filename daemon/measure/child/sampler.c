@@ -233,6 +233,7 @@ static bool is_settled(const struct verdict *verdict, uint64_t elapsed_ticks)
         return !plan->fixed_precision && verdict->kept_count >= SCATTERED_SAMPLES;
     case DOUBT_DRIFT:
     case DOUBT_SHORT_PASS:
+    case DOUBT_STILL_LEARNING:
         return true;
     default:
         return false;
