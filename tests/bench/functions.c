@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "daemon/measure/call.h"
-#include "daemon/measure/trial.h"
 #include "proto/macros.h"
 #include "tests/support/api.h"
 #include "tests/support/figure.h"
@@ -12,7 +11,7 @@
 #include "tests/support/require.h"
 
 /* The clock speed wanders, and a neighbour on the core can halve the speed for seconds. So a round
- * is a run of theirs between two of ours, and is repeated if ours saw a neighbour. Their default is
+ * is a run of theirs between two of ours, and is repeated unless ours are stable. Their default is
  * a mean that includes every interrupt, so their time is the median of short repetitions. */
 enum { ROUNDS = 7, MAX_TRIES = 21 };
 #define THEIR_MEDIAN                                                                               \
@@ -23,7 +22,7 @@ enum input { BYTES, FLOATS, TEXT };
 
 static const struct kernel {
     const char *symbol;
-    uint64_t count;
+    uint32_t count;
     enum input input;
     uint32_t first_size, second_size;
     const char *access; /* of the second buffer; with read_write, it is restored for each call */
@@ -58,7 +57,7 @@ static const struct kernel {
 
 struct timing {
     double nanoseconds, seconds;
-    bool shared; /* the core, with another hardware thread */
+    bool stable;
 };
 
 static struct daemon server;
@@ -92,10 +91,9 @@ static struct timing time_ours(json_t *job)
 {
     const double start = figure_now_seconds();
     json_t *const done = http_run_job_json(server.http, json_incref(job));
-    const char *const doubt = json_string_value(json_at(done, "result.unstable"));
     const struct timing timing = {json_number_at(done, "result.nanoseconds"),
                                   figure_now_seconds() - start,
-                                  doubt && !strcmp(doubt, trial_doubt_reason(DOUBT_SHARED_CORE))};
+                                  json_is_true(json_at(done, "result.stable"))};
 
     json_decref(done);
     return timing;
@@ -112,7 +110,7 @@ static struct timing time_theirs(const char *command, bool at_defaults)
         json_number_at(json, at_defaults ? "benchmarks.0.real_time" : "benchmarks.1.real_time");
 
     json_decref(json);
-    return (struct timing){nanoseconds, seconds, false};
+    return (struct timing){.nanoseconds = nanoseconds, .seconds = seconds};
 }
 
 /* Addresses alone change some of these times by a fifth, so their program has the code and the
@@ -134,7 +132,7 @@ static char *prepare_theirs(const struct object *object, const struct object *dr
     char *command;
 
     call_place_arguments(&(struct argument_list){.items = buffers, .count = 2}, places);
-    REQUIRE(asprintf(&command, "cd %s && taskset -c %s %s first %lx second %lx %lu %s",
+    REQUIRE(asprintf(&command, "cd %s && taskset -c %s %s first %lx second %lx %u %s",
                      server.directory, api_one_cpu(), program.path, places[0].value,
                      places[1].value, kernel->count,
                      strcmp(kernel->access, "read_write") ? "repeat" : "restore") > 0,
@@ -164,14 +162,14 @@ static double compare(const struct object *object, const struct object *driver,
         nanoseconds[rounds] = (before.nanoseconds + after.nanoseconds) / 2;
         ratios[rounds] = nanoseconds[rounds] / theirs.nanoseconds;
         seconds[rounds] = after.seconds;
-        rounds += must_count || !(before.shared || after.shared);
+        rounds += must_count || (before.stable && after.stable);
     }
     const struct timing usual = time_theirs(command, true);
     const double apart = figure_median(ratios, ROUNDS) - 1,
                  our_run = figure_median(seconds, ROUNDS);
 
     *run_time_ratio = usual.seconds / our_run;
-    printf("%-12s %7lu  %10.2f  %+6.1f%%  %10.2f  %6.1f  %5.0fx  %5zu\n", kernel->symbol,
+    printf("%-12s %7u  %10.2f  %+6.1f%%  %10.2f  %6.1f  %5.0fx  %5zu\n", kernel->symbol,
            kernel->count, figure_median(nanoseconds, ROUNDS), 100 * apart, usual.nanoseconds,
            1e3 * our_run, *run_time_ratio, tries);
     fflush(stdout);
@@ -214,7 +212,7 @@ int main(int argc, char **argv)
     daemon_start(&server, ARGS("--cpus", api_one_cpu()));
     const struct object object =
         objects_compile(&server, "gcc -O3 -march=native -falign-functions=64", "timed.c");
-    const struct object driver = objects_compile(&server, "g++ -O2", "yardstick.cpp");
+    const struct object driver = objects_compile(&server, "g++ -O2 -march=native", "yardstick.cpp");
 
     printf("%-12s %7s  %10s  %7s  %10s  %6s  %6s  %s\n", "kernel", "count", "our ns", "apart",
            "by default", "our ms", "sooner", "tries");

@@ -155,6 +155,7 @@ uint64_t check_library(uint8_t *area, const uint8_t *noise, uint8_t *model, uint
         const uint64_t size = round <= 1200 ? round / 2 : (state >> 20) % (area_size >> state % 9);
         const uint64_t span = size + 300 < area_size ? size + 300 : area_size;
         const uint64_t base = round % 2 ? area_size - span : 0, slack = span - size;
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): size is at most span */
         const uint64_t from = base + (state >> 40) % (slack + 1);
         const uint64_t to =
             round % 3 ? base + round % 2 * slack : base + (state >> 50) % (slack + 1);
