@@ -7,20 +7,8 @@
 #include "daemon/store/internal.h"
 #include "proto/macros.h"
 
-/* Only a function has outputs, and looking for a word costs less than parsing. */
-#define IF_FUNCTION(expression) "iif(instr(details, '\"returned\":'), " expression ", NULL)"
-
-// clang-format off
-#define COLUMNS \
-    "ended, id, state, stable, mode, clock, inputs, code_hash, host, name, labels, error, " \
-    IF_FUNCTION("details -> '$.returned.rax'") ", " \
-    IF_FUNCTION("details -> '$.returned.xmm0'") ", " \
-    IF_FUNCTION("details -> '$.returned.st0'") ", " \
-    IF_FUNCTION("(SELECT json_group_array(json_object('index', value ->> 'index', 'digest'," \
-                " value ->> 'digest')) FROM json_each(ifnull(details -> 'buffers'," \
-                " (SELECT contents.json FROM parts JOIN contents ON contents.id = content" \
-                " WHERE job = ended AND object = 'result' AND member = 'buffers'))))")
-// clang-format on
+#define COLUMNS                                                                                    \
+    "ended, id, state, stable, mode, clock, inputs, code_hash, host, name, labels, error, details"
 
 enum column {
     ENDED,
@@ -35,7 +23,7 @@ enum column {
     NAME,
     LABELS,
     FAULT,
-    OUTPUTS
+    DETAILS
 };
 
 static bool copy_text(sqlite3_stmt *row, int column, char **out)
@@ -102,6 +90,26 @@ static bool read_host(struct database *db, const char *id, json_t *known, struct
     return job->host != NULL;
 }
 
+/* Only a function has outputs, and looking for a word costs less than parsing. */
+static bool read_outputs(struct database *db, const char *details, struct stored_job *job)
+{
+    if (!details || !strstr(details, "\"returned\":"))
+        return true;
+    sqlite3_stmt *const row = database_row(
+        db,
+        "SELECT ?1 -> '$.returned.rax', ?1 -> '$.returned.xmm0', ?1 -> '$.returned.st0',"
+        " (SELECT json_group_array(json_object('index', value ->> 'index', 'digest',"
+        " value ->> 'digest')) FROM json_each(ifnull(?1 -> 'buffers',"
+        " (SELECT contents.json FROM parts JOIN contents ON contents.id = content"
+        " WHERE job = ?2 AND object = 'result' AND member = 'buffers'))))",
+        SQL_VALUES(sql_text(details), sql_integer(job->ended)));
+
+    for (int i = 0; row && i < OUTPUT_COUNT; i++)
+        if (!copy_text(row, i, &job->outputs[i]))
+            return false;
+    return true;
+}
+
 static bool read_job(sqlite3_stmt *row, struct stored_job *job)
 {
     job->ended = sqlite3_column_int64(row, ENDED);
@@ -115,9 +123,6 @@ static bool read_job(sqlite3_stmt *row, struct stored_job *job)
     copy_word(row, CLOCK, job->clock, sizeof job->clock);
     copy_word(row, INPUTS, job->inputs, sizeof job->inputs);
     copy_word(row, CODE, job->code_hash, sizeof job->code_hash);
-    for (int i = 0; i < OUTPUT_COUNT; i++)
-        if (!copy_text(row, OUTPUTS + i, &job->outputs[i]))
-            return false;
     return copy_text(row, NAME, &job->name) && copy_text(row, LABELS, &job->labels) &&
            copy_text(row, FAULT, &job->error);
 }
@@ -140,7 +145,7 @@ static bool add_job(struct database *db, sqlite3_stmt *row, const char *key,
     struct stored_job *const job = &grown[jobs->count++];
     *job = (struct stored_job){0};
     return read_job(row, job) && read_host(db, sql_column_text(row, HOST), jobs->hosts, job) &&
-           read_values(db, key, job);
+           read_values(db, key, job) && read_outputs(db, sql_column_text(row, DETAILS), job);
 }
 
 bool store_read_jobs(struct store *store, const struct result_filter *filter, const char *key,
