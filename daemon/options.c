@@ -1,12 +1,12 @@
 #include "daemon/options.h"
 
-#include <errno.h>
 #include <getopt.h>
 #include <ini.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/typed_file.h"
 #include "proto/limits.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:7780"
@@ -126,6 +126,22 @@ struct config_reader {
     struct error *err;
 };
 
+static bool set_unquoted(struct options *options, enum setting setting, const char *value,
+                         struct error *err)
+{
+    const size_t length = strlen(value);
+    char inner[PATH_MAX];
+
+    if (*value != '"' && *value != '\'')
+        return set(options, setting, value, err);
+    if (length < 2 || value[length - 1] != *value)
+        return error_set(err, ERROR_INVALID,
+                         "%s: the quote is not closed; a # or ; after a space begins a comment",
+                         long_options[setting].name);
+    snprintf(inner, sizeof inner, "%.*s", (int)length - 2, value + 1);
+    return set(options, setting, inner, err);
+}
+
 static int read_config_line(void *context, const char *section, const char *name, const char *value)
 {
     const struct config_reader *const reader = context;
@@ -139,23 +155,27 @@ static int read_config_line(void *context, const char *section, const char *name
         *c = '-';
     for (enum setting setting = LISTEN; setting < CONFIG; setting++)
         if (!strcasecmp(key, long_options[setting].name))
-            return set(reader->options, setting, value, reader->err);
+            return set_unquoted(reader->options, setting, value, reader->err);
     return error_set(reader->err, ERROR_INVALID,
                      "unknown setting \"%s\"; use the name of an option in --help", name);
 }
 
 static bool read_config(struct options *options, struct error *err)
 {
+    static char comment_marks[] = ";#";
+    char *const text = typed_file_read(options->config, err);
+
+    if (!text)
+        return false;
+    ini_inline_comment_prefixes = comment_marks;
     ini_allow_multiline = false; /* an indented line is a setting like any other */
     ini_stop_on_first_error = true;
     ini_max_line = PATH_MAX;
     error_set(err, ERROR_INVALID, "give a line such as \"cpus = 2-5\"");
 
     const int line =
-        ini_parse(options->config, read_config_line, &(struct config_reader){options, err});
-    if (line < 0)
-        return error_set(err, ERROR_INVALID, "cannot read %s: %s", options->config,
-                         strerror(errno));
+        ini_parse_string(text, read_config_line, &(struct config_reader){options, err});
+    free(text);
     return !line || error_set(err, err->code, "%s:%d: %s", options->config, line, err->message);
 }
 

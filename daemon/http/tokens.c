@@ -1,12 +1,11 @@
 #include "daemon/http/tokens.h"
 
-#include <errno.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/typed_file.h"
 #include "proto/hex.h"
-#include "proto/spelling.h"
 
 #define BLANKS " \t\r\n"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@"
@@ -68,17 +67,15 @@ static bool add_token(struct token_list *list, const struct token *token, struct
     return true;
 }
 
-static bool add_line(struct token_list *list, char *line, size_t size, struct error *err)
+static bool add_line(struct token_list *list, char *line, struct error *err)
 {
     struct token token = {.caller.may_submit = true};
     char *words[WORD_COUNT] = {0};
     char *rest = NULL;
     size_t count = 0;
 
-    if (strlen(line) != size)
-        return error_set(err, ERROR_INVALID, "this is UTF-16 or binary; save the file as UTF-8");
-    for (char *word = strtok_r(line + spelling_odd_space_length(line), BLANKS, &rest);
-         word && *word != '#'; word = strtok_r(NULL, BLANKS, &rest)) {
+    for (char *word = strtok_r(line, BLANKS, &rest); word && *word != '#';
+         word = strtok_r(NULL, BLANKS, &rest)) {
         if (count == WORD_COUNT || !is_ascii(word))
             return error_set(err, ERROR_INVALID, LINE_FORM ", one a line and in ASCII");
         words[count++] = word;
@@ -97,20 +94,14 @@ static bool add_line(struct token_list *list, char *line, size_t size, struct er
 
 static bool read_file(const char *path, struct token_list *out, struct error *err)
 {
-    FILE *const file = fopen(path, "re");
-    char *line = NULL;
-    size_t capacity = 0;
-    ssize_t size = 0;
-    bool ok = true;
+    char *const text = typed_file_read(path, err);
+    char *rest = text;
+    bool ok = text != NULL;
 
-    for (unsigned number = 1; file && ok && (size = getline(&line, &capacity, file)) >= 0; number++)
-        ok = add_line(out, line, (size_t)size, err) ||
+    for (unsigned number = 1; ok && rest; number++)
+        ok = add_line(out, strsep(&rest, "\n"), err) ||
              error_set(err, err->code, "%s:%u: %s", path, number, err->message);
-    if (!file || ferror(file))
-        ok = error_set(err, ERROR_INVALID, "cannot read tokens from %s: %s", path, strerror(errno));
-    if (file)
-        fclose(file);
-    free(line);
+    free(text);
     if (ok && !out->count)
         return error_set(err, ERROR_INVALID, "%s holds no token; put one on a line of its own",
                          path);

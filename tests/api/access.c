@@ -105,16 +105,25 @@ START_TEST(bad_options_are_explained)
     expect_exit(ARGS("--token-file", path), 1, "holds no token");
     daemon_write_file(&server, "config", "\ncolour = red\n", path);
     expect_exit(ARGS("--config", path), 2, "config:2: unknown setting");
+    daemon_write_file(&server, "config", "\r\n\rdb = \"lab #2.db\"\n", path);
+    expect_exit(ARGS("--config", path), 2, "config:3: db: the quote is not closed");
+    daemon_write_file(&server, "tokens", "# lab\rsecret\rtwo words\r", path);
+    expect_exit(ARGS("--token-file", path), 1, "tokens:3: give TOKEN");
 }
 END_TEST
+
+static const char *const same_config[] = {
+    "\xef\xbb\xbf; lab\r\n[snipbenchd]\r\nlisten = nonsense\r\n  MAX_QUEUED = 3\r\n",
+    "# lab\rlisten = nonsense\rmax-queued = 3\r",
+    "max-queued = 3  # checked\nlisten = nonsense ; not checked",
+    "max-queued\u00a0=\u00a0\"3\"\nlisten: 'nonsense'\n",
+};
 
 START_TEST(the_command_line_overrides_the_config_file)
 {
     char path[DAEMON_PATH_SIZE];
 
-    daemon_write_file(
-        &server, "config",
-        "\xef\xbb\xbf; lab\r\n[snipbenchd]\r\nlisten = nonsense\r\n  MAX_QUEUED = 3\r\n", path);
+    daemon_write_file(&server, "config", same_config[_i], path);
     daemon_launch(&server, ARGS("--config", path));
     ck_assert_double_eq(json_number_at(http_get(server.http, "/v1/host")->json, "queue.limit"), 3);
 }
@@ -185,7 +194,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_web_page_cannot_submit_code);
     tcase_add_test(tests, with_tokens_every_call_needs_one);
     tcase_add_test(tests, bad_options_are_explained);
-    tcase_add_test(tests, the_command_line_overrides_the_config_file);
+    tcase_add_loop_test(tests, the_command_line_overrides_the_config_file, 0,
+                        COUNT_OF(same_config));
     tcase_add_test(tests, a_full_queue_asks_for_a_retry);
     tcase_add_test(tests, a_unix_socket_is_reused_after_a_kill_and_removed_at_exit);
     if (api_first_cpu() != strtol(api_one_cpu(), NULL, 10))

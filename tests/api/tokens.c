@@ -179,7 +179,7 @@ START_TEST(a_line_that_could_be_misread_stops_the_start)
         {"the farm submit " FARM, "one a line"},
         {"\"farm\" submit " FARM, "the name comes first"},
         {"farm submit " FARM "\nwall read " FARM, "tokens:2: this token is on an earlier line"},
-        {FARM "\xc2\xa0", "in ASCII"},
+        {"\u201c" FARM "\u201d", "in ASCII"},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
