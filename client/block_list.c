@@ -16,6 +16,7 @@ struct row {
     char *cells[MAX_CELLS];
     size_t count; /* up to the last cell that holds something */
     char separator;
+    bool quoted; /* at its end */
 };
 
 struct reader {
@@ -51,16 +52,15 @@ static char *trim(char *cell)
 static struct row split(char *line, char separator)
 {
     struct row row = {.separator = separator};
-    bool quoted = false;
     size_t index = 0;
 
     for (char *at = line, *cell = line; index < MAX_CELLS; at++) {
         const char character = *at;
 
-        quoted ^= character == '"';
-        if (!row.separator && !quoted && character && strchr(SEPARATORS, character))
+        row.quoted ^= character == '"';
+        if (!row.separator && !row.quoted && character && strchr(SEPARATORS, character))
             row.separator = character;
-        if (character && (quoted || character != row.separator))
+        if (character && (row.quoted || character != row.separator))
             continue;
         *at = '\0';
         row.cells[index] = trim(cell);
@@ -133,7 +133,8 @@ static bool is_decoration(const struct reader *reader, const struct row *row)
 {
     const char *const hex = cell_at(row, reader->hex);
 
-    return !row->count || strspn(row->cells[0], "#`") || (hex && strcasecmp(hex, "total") == 0);
+    return !row->count || strspn(row->cells[0], "#`") ||
+           strcasecmp(hex ? hex : row->cells[0], "total") == 0;
 }
 
 static enum status add_block(struct reader *reader, const struct row *row)
@@ -141,6 +142,10 @@ static enum status add_block(struct reader *reader, const struct row *row)
     const char *const hex = cell_at(row, reader->hex);
     char *const frequency = cell_at(row, reader->frequency);
 
+    if (row->quoted)
+        return terminal_fail(STATUS_REFUSED,
+                             "%s, line %u: a quote is not closed; keep each block on one line",
+                             input_name(reader->path), reader->line);
     if (row->count > (reader->header_cells ? reader->header_cells : 2))
         return terminal_fail(STATUS_REFUSED,
                              "%s, line %u: %zu columns are too many; give hex,frequency, or name "

@@ -43,6 +43,7 @@ static const char *const same_batch[] = {
     ",frequency,hex\n0,0.25,4801d8\n1,1e-05,90\n",
     "hex,frequency\n4801d8,0.25\n\xef\xbb\xbfhex,frequency\n90,1e-05\n",
     "```csv\n4801d8,0.25\n90,1e-05\nTotal,0.25001\n```\n",
+    "name,hex,frequency\na,4801d8,0.25\nb,90,1e-05\nTotal,,0.25001\n",
     "basic block,share\n4801d8,0.25\n90,1e-05\n",
 };
 
@@ -73,6 +74,7 @@ START_TEST(a_bad_block_fails_alone)
 START_TEST(a_refused_job_is_found_by_its_line)
 {
     ck_assert_contains(run_batch(2, FIRST "\n\n{\"hex\": \"90\", \"unrol\": 1}\n")->err, "line 3");
+    ck_assert_contains(run_batch(2, "name,hex\n\"two\nlines\",90\n")->err, "line 2: a quote");
 }
 
 START_TEST(results_come_in_pages)
