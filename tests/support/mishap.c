@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <signal.h>
+#include <sqlite3.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,7 +13,12 @@
 
 #define PROBE "{\"hex\": \"90\", \"samples\": 3, \"timeout_ms\": 50000}"
 
-enum { LONGEST_CALM_US = 50000, LONGEST_OUTAGE_US = 30000, LONGEST_START_US = 20000 };
+enum {
+    LONGEST_CALM_US = 50000,
+    LONGEST_OUTAGE_US = 30000,
+    LONGEST_START_US = 20000,
+    LARGE_JOB_BYTES = 1 << 20,
+};
 
 struct stage {
     struct daemon daemon;
@@ -49,11 +55,10 @@ static void kill_runner(struct stage *stage)
     REQUIRE(runner && kill(runner, SIGKILL) == 0, "there is no runner to kill");
 }
 
-/* A full disk takes writes for as long as the write-ahead log has old pages to reuse. */
-static void await_refusal(struct stage *stage)
+static void await_refusal(struct stage *stage, const char *job)
 {
     for (;;) {
-        const struct http_reply *const reply = http_post(stage->daemon.http, "/v1/jobs", PROBE);
+        const struct http_reply *const reply = http_post(stage->daemon.http, "/v1/jobs", job);
         if (reply->status == 503)
             break;
         REQUIRE(reply->status == 202, "%s", reply->body);
@@ -70,10 +75,27 @@ static void time_refusal(struct stage *stage)
         fmax(stage->aftermath->slowest_refusal_s, figure_now_seconds() - start);
 }
 
+/* A full disk takes writes for as long as the write-ahead log has old pages to reuse. Large jobs
+ * use them up, while a reader keeps the log from starting over. */
+static void exhaust_log(struct stage *stage)
+{
+    sqlite3 *reader = NULL;
+    char *job = NULL;
+
+    sqlite3_open_v2(stage->daemon.database, &reader, SQLITE_OPEN_READONLY, NULL);
+    sqlite3_busy_timeout(reader, 10000);
+    REQUIRE(sqlite3_exec(reader, "BEGIN; SELECT 1 FROM hosts", NULL, NULL, NULL) == SQLITE_OK, "%s",
+            sqlite3_errmsg(reader));
+    REQUIRE(asprintf(&job, "{\"hex\": \"0f0b%*s\"}", LARGE_JOB_BYTES, "") > 0, "out of memory");
+    await_refusal(stage, job);
+    free(job);
+    sqlite3_close(reader);
+}
+
 static void fill_disk(struct stage *stage)
 {
     disk_set_full(&stage->daemon, true);
-    await_refusal(stage);
+    exhaust_log(stage);
     if (stage->round % 5 == 1) {
         kill_daemon(stage);
         daemon_launch(&stage->daemon, stage->args);
@@ -90,7 +112,7 @@ static void fail_disk(struct stage *stage)
     disk_set_failure(failure);
     if (failure != DISK_FAILS_AT_RANDOM)
         time_refusal(stage);
-    await_refusal(stage);
+    await_refusal(stage, PROBE);
     disk_set_failure(DISK_SOUND);
 }
 
