@@ -3,6 +3,7 @@
 # `make setup demo`, `make deb` and `make install`, then boots Debian's own kernel and systemd in
 # QEMU, without a network or the checkout, and runs inside.sh there.
 # Usage, as root: guest.sh SCRATCH_DIRECTORY [STEP...]. The first two steps reuse what is there.
+# The step `container`, in place of `boot`, uses systemd-nspawn, and so this kernel and a real CPU.
 set -euo pipefail
 
 here=$(dirname "$(realpath "$0")")
@@ -72,10 +73,15 @@ step_package() {
             "$guest/trial/snipbench.deb")"
 }
 
-step_boot() {
-    local run='systemd.run=/trial/inside.sh systemd.run_success_action=poweroff'
-    run+=' systemd.run_failure_action=poweroff systemd.show_status=false'
+run=(systemd.run=/trial/inside.sh systemd.run_success_action=poweroff
+    systemd.run_failure_action=poweroff systemd.show_status=false)
 
+keep_and_judge() {
+    tee "$scratch/console"
+    grep -q '^[0-9]* passed, 0 failed' "$scratch/console"
+}
+
+step_boot() {
     cp "$here/inside.sh" "$guest/trial/"
     rm -f "$scratch/disk"
     mkfs.ext4 -q -d "$guest" "$scratch/disk" 3G
@@ -83,9 +89,17 @@ step_boot() {
         -display none -serial stdio -monitor none -no-reboot \
         -drive "file=$scratch/disk,format=raw,if=virtio,cache=unsafe" \
         -kernel "$guest/vmlinuz" -initrd "$guest/initrd.img" \
-        -append "root=/dev/vda rw console=ttyS0 quiet panic=-1 isolcpus=1 $run" \
-        </dev/null | tee "$scratch/console"
-    grep -q '^[0-9]* passed, 0 failed' "$scratch/console"
+        -append "root=/dev/vda rw console=ttyS0 quiet panic=-1 isolcpus=1 ${run[*]}" \
+        </dev/null | keep_and_judge
+}
+
+step_container() {
+    local calls='perf_event_open landlock_create_ruleset landlock_add_rule landlock_restrict_self'
+
+    cp "$here/inside.sh" "$guest/trial/"
+    timeout --foreground 900 systemd-nspawn --quiet --boot --ephemeral --directory "$guest" \
+        --private-network --register=no --keep-unit --console=read-only \
+        --system-call-filter="$calls" -- "${run[@]}" </dev/null | keep_and_judge
 }
 
 [ $# -gt 0 ] || set -- base roots demo package boot

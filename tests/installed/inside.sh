@@ -1,9 +1,9 @@
 #!/bin/bash
-# Runs as root in the guest that guest.sh boots: installs the package, and then what
+# Runs as root in the guest or container that guest.sh boots: installs the package, and then what
 # `make install` wrote, and uses each as a service.
 set -uo pipefail
 [ "$0" = /trial/inside.sh ] || { echo "Only for the guest; run make test-installed." >&2; exit 2; }
-exec >/dev/ttyS0 2>&1
+exec >/dev/console 2>&1
 
 passed=0 failed=0
 url=http://127.0.0.1:7780
@@ -50,6 +50,8 @@ counts_task_clock() {
     prints '"key": ?"task-clock", ?"per_snippet": ?-?[0-9]' job "$1, \"counters\": [\"task-clock\"]"
 }
 
+takes_three_cycles() { prints '"cycles", ?"per_snippet": ?(2\.9|3\.0|3,)' job "$1"; }
+
 # Its address is in an override, so that the unit's own stays as it was installed.
 listen_on() {
     systemctl stop snipbench.socket snipbench
@@ -75,7 +77,16 @@ try_jobs() {
     check 'llvm-exegesis export' prints 'key:' curl -s "$url/v1/results?format=exegesis"
 }
 
-try_counters() {
+# Only a container has a real CPU.
+try_cycles() {
+    check 'imul takes 3 cycles' takes_three_cycles '"asm": "imul rax, rax"'
+    snipbench run 'imul rax, rax'
+    snipbench run --instruction 'add r64, r64'
+}
+
+# Only a guest has a kernel of its own.
+try_kernel_settings() {
+    check 'the worker is the isolated CPU' prints '^ok +isolation' snipbench doctor
     check 'the doctor names paranoid=3' prints '^warn +perf_access .* is 3' snipbench doctor
     check 'a count says why it is missing' \
         prints 'paranoid is 3' job '"hex": "90", "counters": ["task-clock"]'
@@ -109,8 +120,8 @@ try_watchdog() {
     systemctl daemon-reload
     systemctl restart snipbench
     # The daemon itself goes on answering.
-    for process in $(</sys/fs/cgroup/system.slice/snipbench.service/cgroup.procs); do
-        [ "$(<"/proc/$process/comm")" != snipbench-run ] || kill -STOP "$process"
+    for process in /proc/[0-9]*; do
+        ! grep -qsx snipbench-run "$process/comm" || kill -STOP "${process#/proc/}"
     done
     curl -s "$url/v1/jobs" -d '{"hex": "90", "name": "held up"}' >/dev/null
     check 'the watchdog sees a hung worker' \
@@ -164,10 +175,9 @@ check 'not as root' prints '^snipbench$' stat -c %U "/proc/$(property MainPID)"
 check 'exposure at most 2.0' systemd-analyze security --threshold=20 snipbench
 systemd-analyze security snipbench | tail -n 1
 check 'its group may read the database' prints '^640 snipbench$' stat -c '%a %G' /var/lib/snipbench/*.db
-check 'the worker is the isolated CPU' prints '^ok +isolation' snipbench doctor
 try_jobs
 snipbench doctor
-try_counters
+if systemd-detect-virt --quiet --container; then try_cycles; else try_kernel_settings; fi
 try_restart
 try_watchdog
 check 'backup' curl -fsS -o /tmp/backup.db "$url/v1/backup"
