@@ -1,5 +1,6 @@
 #include "proto/job.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -413,19 +414,45 @@ bool job_as_function(const struct job *job, struct job *out, struct error *err)
     return refuse_snippet_fields(job->json, err);
 }
 
+/* In lower case and evenly spaced, so that however it was typed it joins the same series. */
+static bool name_after_instruction(struct job *job, struct error *err)
+{
+    char *const name = malloc(2 * strlen(job->text) + 1);
+    char *end = name;
+    bool gap = false;
+
+    if (!name)
+        return error_out_of_memory(err);
+    for (const char *next = job->text; *next;) {
+        const size_t blank = isspace((unsigned char)*next) ? 1 : spelling_odd_space_length(next);
+
+        if (blank) {
+            next += blank;
+            gap = true;
+            continue;
+        }
+        if (end > name && *next != ',' && (gap || end[-1] == ','))
+            *end++ = ' ';
+        *end++ = (char)tolower((unsigned char)*next++);
+        gap = false;
+    }
+    *end = '\0';
+    job->name = job->own_name = name;
+    return true;
+}
+
 bool job_parse(json_t *json, struct job *out, struct error *err)
 {
     *out = (struct job){.cpu = JOB_ANY_CPU};
     if (!read_fields(json, out, err) || !check_together(out, err) ||
-        !check_function(json, out, err)) {
+        !check_function(json, out, err) ||
+        (!out->name && out->source == SOURCE_INSTRUCTION && !name_after_instruction(out, err))) {
         job_free(out);
         return false;
     }
     if (!out->controls.timeout_ms)
         out->controls.timeout_ms =
             out->mode == MODE_COUNT ? DEFAULT_COUNT_TIMEOUT_MS : DEFAULT_TIMEOUT_MS;
-    if (!out->name && out->source == SOURCE_INSTRUCTION)
-        out->name = out->text;
     out->json = json_incref(json);
     return true;
 }
@@ -457,6 +484,7 @@ void job_free(struct job *job)
     free(job->object.data);
     free(job->code.data);
     free(job->counters);
+    free(job->own_name);
     form_filter_free(&job->forms);
     registers_free(&job->registers);
     memory_map_free(&job->memory);

@@ -43,6 +43,7 @@ struct job_controls {
 struct job {
     json_t *json;
     const char *name; /* if not given, the instruction or NULL */
+    char *own_name;   /* that instruction, tidied */
     json_t *labels;   /* an object of strings; NULL if not given */
     enum job_source source;
     const char *text; /* of asm, hex, instruction or object */

@@ -61,14 +61,14 @@ static void expect_within(const json_t *json, const char *path, double low, doub
 
 START_TEST(every_way_to_name_a_form_builds_the_same_snippets)
 {
-    static const char *const texts[] = {"imul r64, r64", "imul rax, rax", "IMUL R9, RSP\r\n",
-                                        "imulq %rbx, %rcx"};
+    static const char *const texts[] = {"imul r64, r64", "imul rax, rax", " IMUL\tRAX ,RAX\r\n",
+                                        "imulq %rbx, %rcx", "imul r9, rsp"};
     json_t *const first = run(texts[0]);
 
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         json_t *const job = run(texts[i]);
 
-        ck_assert_str_eq(json_text_at(job, "name"), texts[i]);
+        ck_assert_str_eq(json_text_at(job, "name"), texts[i == 2 ? 1 : i]);
         ck_assert_str_eq(json_text_at(job, "result.form.text"), "imul r64, r64");
         ck_assert_str_eq(json_text_at(job, "result.measurements.0.key"), "latency");
         ck_assert_str_eq(json_text_at(job, "result.measurements.1.key"), "inverse_throughput");
@@ -218,7 +218,7 @@ END_TEST
 static const char *const failures[][3] = {
     {"imul r64, xmm", "assembly_error", "no form"},
     {"imul rax, rbz", "assembly_error", "rbz"},
-    {"nop\nnop", "assembly_error", "more than one"},
+    {"nop; nop", "assembly_error", "more than one"},
     {"ret", "unsupported", "branches"},
     {"hlt", "illegal_instruction", "privileged"},
     {"v4fmaddps zmm, zmm, m128", "illegal_instruction", "AVX512-4FMAPS"},
