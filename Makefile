@@ -5,7 +5,7 @@ MAKEFLAGS += -j$(shell nproc) --no-print-directory
 PACKAGES := build-essential binutils pkg-config curl sqlite3 check clang-format clang-tidy \
 	shellcheck valgrind libmicrohttpd-dev libjansson-dev libpfm4-dev libzydis-dev libsqlite3-dev \
 	libseccomp-dev libcurl4-openssl-dev libsodium-dev libinih-dev libhwloc-dev libelf-dev \
-	libiberty-dev clang-14 \
+	libiberty-dev clang-14 libclang-rt-14-dev \
 	libsystemd-dev systemd help2man debhelper \
 	libyaml-dev llvm-19 libbenchmark-tools python3-scipy python3-jsonschema \
 	python3-typeshed flake8 mypy openssl
@@ -38,7 +38,7 @@ CLIENT := $(call sources,client)
 TESTS := $(call programs,tests/unit tests/api)
 BENCHES := $(call programs,tests/bench)
 
-.PHONY: all setup setup-bench demo run test test-sanitized bench lint format clean
+.PHONY: all setup setup-bench demo run test test-sanitized test-threads bench lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -152,9 +152,23 @@ test-sanitized:
 	$(MAKE) test BUILD=$(BUILD)/sanitized HARDENING= \
 		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 
+# Only the daemon has ThreadSanitizer. Its reports go to files, since tests kill some daemons.
+THREADS := $(abspath $(BUILD))/threads
+THREAD_TESTS := $(call programs,tests/api)
+
+test-threads: export TESTED_DAEMON := $(THREADS)/snipbenchd
+test-threads: export TSAN_OPTIONS := log_path=$(THREADS)/report atexit_sleep_ms=0
+test-threads: all $(THREAD_TESTS)
+	$(MAKE) $(BUILD)/threads/snipbenchd BUILD=$(BUILD)/threads HARDENING= \
+		CFLAGS='-O1 -g -fsanitize=thread'
+	@$(RM) $(THREADS)/report.*
+	$(call run_each,$(THREAD_TESTS))
+	@! cat $(THREADS)/report.* 2>/dev/null
+
 bench: all $(BENCHES)
 	$(call run_each,$(BENCHES))
 
+include tests/fuzz/fuzz.mk
 include systemd/install.mk
 include client/web/web.mk
 
@@ -182,4 +196,4 @@ format:
 clean:
 	$(RM) -r $(BUILD)
 
--include $(shell find $(wildcard $(BUILD)/obj $(BUILD)/lint $(BUILD)/runner $(BUILD)/linker) /dev/null -name '*.d')
+-include $(shell find $(wildcard $(BUILD)/obj $(BUILD)/lint $(BUILD)/runner $(BUILD)/linker $(FUZZ)/obj) /dev/null -name '*.d')

@@ -77,7 +77,7 @@ void daemon_prepare(struct daemon *daemon)
 
 static void spawn(struct daemon *daemon, const char *const *args)
 {
-    const char *const program = BUILD_DIR "/snipbenchd";
+    const char *const program = getenv("TESTED_DAEMON") ?: BUILD_DIR "/snipbenchd";
     const char *argv[MAX_ARGS] = {program, "--listen", "127.0.0.1:0", "--db", daemon->database};
     char log_path[DAEMON_PATH_SIZE];
 

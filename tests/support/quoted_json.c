@@ -1,8 +1,9 @@
 #include "tests/support/quoted_json.h"
 
-#include <check.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "tests/support/require.h"
 
 json_t *quoted_json(const char *text)
 {
@@ -14,6 +15,6 @@ json_t *quoted_json(const char *text)
     json_t *const json = json_loads(copy, 0, &fault);
 
     free(copy);
-    ck_assert_msg(json, "%s: %s", text, fault.text);
+    REQUIRE(json, "%s: %s", text, fault.text);
     return json;
 }

@@ -80,7 +80,7 @@ static struct bytes choose_provided(void)
 int main(void)
 {
     static char input[MAX_INPUT_BYTES + 1];
-    static struct program program;
+    struct program program = {0};
     const size_t size = fread(input, 1, MAX_INPUT_BYTES, stdin), name_size = strlen(input) + 1;
 
     if (name_size > size)
