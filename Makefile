@@ -142,8 +142,8 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/support.a $(BUILD)/daemon.a
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(TEST_LIBS) -o $@
 
-# One at a time, since they measure. All run, whichever fails.
-run_each = @status=0; for program in $(1); do $$program || status=1; done; exit $$status
+# One at a time, since they measure. All run, whichever fails. $(2) is a last check.
+run_each = @status=0; for program in $(1); do $$program || status=1; done; $(2) exit $$status
 
 test: all $(TESTS)
 	$(call run_each,$(TESTS))
@@ -162,8 +162,7 @@ test-threads: all $(THREAD_TESTS)
 	$(MAKE) $(BUILD)/threads/snipbenchd BUILD=$(BUILD)/threads HARDENING= \
 		CFLAGS='-O1 -g -fsanitize=thread'
 	@$(RM) $(THREADS)/report.*
-	$(call run_each,$(THREAD_TESTS))
-	@! cat $(THREADS)/report.* 2>/dev/null
+	$(call run_each,$(THREAD_TESTS),! cat $(THREADS)/report.* 2>/dev/null &&)
 
 bench: all $(BENCHES)
 	$(call run_each,$(BENCHES))
