@@ -115,7 +115,10 @@ static bool read_job(struct request *request, struct job *out, struct error *err
     json_t *const json = read_body(request, err);
     const bool parsed = json && job_parse(json, out, err);
 
+    /* The job goes to another thread, and jansson's reference counts order no memory. */
     json_decref(json);
+    json_decref(request->fields);
+    request->fields = NULL;
     request_drop_body(request);
     if (parsed && !job_check_hex(out, err)) {
         job_free(out);
