@@ -18,9 +18,8 @@ $(call fuzz_objects,$(filter-out %/id.c,$(call sources,daemon/store daemon/pool)
 # Tracing its inner loop would take half of the time.
 $(call fuzz_objects,proto/spelling.c): FUZZ_COVERAGE :=
 
-$(call fuzz_objects,daemon/store/migrate.c): $(wildcard schema/*.sql)
-$(call fuzz_objects,daemon/http/service.c): proto/openapi.json
-$(call fuzz_objects,daemon/code/object.c): $(BUILD)/linker/linker
+# The ordinary objects know which files they embed.
+$(call fuzz_objects,$(shell grep -l EMBED_FILE $(DAEMON))): $(FUZZ)/obj/%.o: $(BUILD)/obj/%.o
 $(call fuzz_objects,daemon/code/linker/main.c): $(BUILD)/linker/daemon/code/linker/main.o
 
 # The linker is a program; tests/fuzz/object.c calls it as a function.
