@@ -1,4 +1,6 @@
 /* /healthz among clients that wait, trickle and hang up. */
+#include <sched.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "tests/support/api.h"
@@ -7,12 +9,23 @@
 
 enum { CLIENTS = 500, PROBES = 1000, SETTLE_US = 200000 };
 
+/* There, the time would include the client's own wait behind the job that holds the worker. */
+static void leave_the_worker(void)
+{
+    cpu_set_t cpus;
+
+    sched_getaffinity(0, sizeof cpus, &cpus);
+    CPU_CLR(strtoul(api_one_cpu(), NULL, 10), &cpus);
+    sched_setaffinity(0, sizeof cpus, &cpus);
+}
+
 int main(void)
 {
     struct daemon daemon;
     struct footprint after[2];
 
     daemon_start(&daemon, ARGS("--cpus", api_one_cpu()));
+    leave_the_worker();
     /* The first crowd leaves the daemon its spare connections to the database. */
     for (size_t i = 0; i < 2; i++) {
         const struct crowd_report report = crowd_run(&daemon, CLIENTS, PROBES);
