@@ -5,8 +5,11 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "daemon/sandbox/tool_process.h"
+
+enum { QUICK_JOB_NS = 2000000 };
 
 /* A process dies with the thread that started it. So those that wait come from the keeper, which
  * lives as long as the tool; a caller that finds none starts one for that call alone. */
@@ -38,7 +41,11 @@ static void *keep_filled(void *argument)
             pthread_cond_wait(&tool->changed, &tool->lock);
             continue;
         }
+        const bool has_stock = tool->waiting_count > tool->spec.ahead / 2;
         pthread_mutex_unlock(&tool->lock);
+        /* Once it runs, a process can keep the core until it has started. Let the job end first. */
+        if (has_stock)
+            nanosleep(&(struct timespec){.tv_nsec = QUICK_JOB_NS}, NULL);
         const bool started = tool_process_start(tool->spawner, tool->spec.argv, &process, &ignored);
         pthread_mutex_lock(&tool->lock);
         if (started)
@@ -125,7 +132,7 @@ bool tool_run(struct tool *tool, const void *input, size_t size, struct tool_res
     const bool ok = tool_process_run(&process, input, size, tool->spec.wall_ms, out, err);
 
     tool_process_discard(&process);
-    /* Only now, so that the replacement starts while this job is being measured. */
+    /* Only now, so that the replacement does not compete with this run. */
     tell_keeper(tool, &tool->refill);
     return ok;
 }
