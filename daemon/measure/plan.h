@@ -132,6 +132,7 @@ struct plan {
 
     /* Room for the child's answer. */
     struct span report, samples, pages, counts, read_bytes;
+    struct span bodies; /* the same pages as at code_address, where they cannot be written */
     uint64_t shared_size;
 };
 

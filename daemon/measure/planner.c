@@ -411,5 +411,6 @@ struct plan *planner_build(const struct analysis *analysis, const struct plan_se
     head->pages = reserve(head, LIMIT_MAPPED_PAGES, sizeof(uint64_t));
     head->read_bytes = reserve(head, read_size, 1);
     head->shared_size = ROUND_UP(head->shared_size, PAGE_BYTES);
+    head->bodies = reserve(head, head->code_capacity, 1);
     return memcpy(builder.data, head, sizeof *head);
 }

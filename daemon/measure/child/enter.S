@@ -73,6 +73,21 @@ enter_end_init:
     mov eax, 1
     jmp leave_body
 
+    /* Unlike cpuid, iretq does not leave a virtual machine. */
+    .globl enter_serialize
+enter_serialize:
+    lea rdx, [rip + 1f]
+    mov rcx, rsp
+    mov eax, ss
+    push rax
+    push rcx
+    pushfq
+    mov eax, cs
+    push rax
+    push rdx
+    iretq
+1:  ret
+
     .globl enter_abandon
 enter_abandon:
     mov rsp, [rip + harness_rsp]

@@ -9,6 +9,9 @@ extern struct general_state enter_state;
 /* Runs the body whose entry is at address. False if enter_abandon ended it. */
 bool enter_body(uint64_t address);
 
+/* Makes the core fetch again any code that was written through another address. */
+void enter_serialize(void);
+
 /* From a signal handler, ends the call of enter_body. */
 _Noreturn void enter_abandon(void);
 

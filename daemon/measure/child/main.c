@@ -43,20 +43,21 @@ bool payload_prepare(void)
     return true;
 }
 
-void payload_run(void *shared)
+void payload_run(void *shared, int shared_fd)
 {
     const struct plan *const plan = shared;
 
     child = (struct child){plan, PLAN_ARRAY(plan, struct report, plan->report)};
-    pass_set_up();
+    pass_set_up(shared_fd);
+    const int64_t closed = SYS(close_range, 0, ~0U);
+    if (closed < 0)
+        child_fail_setup(SETUP_CONFINEMENT, closed);
     const uint64_t job_bytes = memory_set_up() + mappings_set_up();
     meter_set_up();
 
     const struct confinement rules = {
         .address_space_bytes = RUNNER_BYTES + plan->shared_size + plan->code_capacity + job_bytes +
                                (uint64_t)LIMIT_MAPPED_PAGES * PAGE_BYTES,
-        .code_address = plan->code_address,
-        .code_size = plan->code_capacity,
         .has_counters = plan->events.count > 0,
     };
     const int64_t status = confine_enter(&rules);

@@ -24,13 +24,18 @@ static struct {
     enum body_kind body; /* that is running */
 } pass;
 
-void pass_set_up(void)
+void pass_set_up(int shared_fd)
 {
     const struct plan *const plan = child.plan;
     const uint64_t *const registers = plan->starts[0].state.registers;
 
-    int64_t status = SYS(mmap, plan->code_address, plan->code_capacity + PAGE_BYTES,
-                         PROT_READ | PROT_WRITE, CONFINE_MMAP_FLAGS, -1);
+    /* The code is written through another address, so a stray store faults and cannot change it. */
+    int64_t status =
+        SYS(mmap, plan->code_address, plan->code_capacity, PROT_READ | PROT_EXEC,
+            MAP_SHARED | MAP_FIXED_NOREPLACE | MAP_POPULATE, shared_fd, plan->bodies.offset);
+    if (status >= 0)
+        status = SYS(mmap, plan->code_address + plan->code_capacity, PAGE_BYTES,
+                     PROT_READ | PROT_WRITE, CONFINE_MMAP_FLAGS, -1);
     /* Every start has the same two bases. */
     if (status >= 0)
         status = SYS(arch_prctl, ARCH_SET_FS, registers[FS_BASE]);
@@ -54,15 +59,6 @@ void pass_use_start(const struct general_state *start)
     pass.start = start;
 }
 
-/* The code is never writable while it runs, so a stray store faults and cannot change it. */
-static void protect_code(int access)
-{
-    const int64_t status =
-        SYS(mprotect, child.plan->code_address, child.plan->code_capacity, access);
-    if (status < 0)
-        child_fail_setup(SETUP_CODE, status);
-}
-
 void pass_use_shape(const struct shape *shape)
 {
     const bool written = shape->long_copies == pass.shape.long_copies &&
@@ -72,9 +68,9 @@ void pass_use_shape(const struct shape *shape)
     pass.shape = *shape;
     if (written)
         return;
-    protect_code(PROT_READ | PROT_WRITE);
-    layout_write(child.plan, shape, (uint8_t *)child.plan->code_address, &pass.layout);
-    protect_code(PROT_READ | PROT_EXEC);
+    layout_write(child.plan, shape, PLAN_ARRAY(child.plan, uint8_t, child.plan->bodies),
+                 &pass.layout);
+    enter_serialize();
 }
 
 static void load_other_registers(const struct plan *plan)

@@ -4,7 +4,7 @@
 #include "daemon/measure/report.h"
 
 /* Maps the code's pages. Before confinement. */
-void pass_set_up(void);
+void pass_set_up(int shared_fd);
 
 void pass_use_start(const struct general_state *start);
 

@@ -76,8 +76,7 @@ static void allow(struct filter *filter, const struct allowed_call *call)
 
 int64_t confine_enter(const struct confinement *rules)
 {
-    enum { WRITABLE = PROT_READ | PROT_WRITE, EXECUTABLE = PROT_READ | PROT_EXEC };
-    const uint64_t code = rules->code_address, size = rules->code_size;
+    enum { WRITABLE = PROT_READ | PROT_WRITE };
 
     /* A snippet can jump to the stub, so each of these touches nothing but the child itself. */
     const struct allowed_call calls[] = {
@@ -86,8 +85,6 @@ int64_t confine_enter(const struct confinement *rules)
         {.number = SYS_rt_sigreturn},
         {SYS_mmap, false, 3, {{1, PAGE_BYTES}, {2, WRITABLE}, {3, CONFINE_MMAP_FLAGS}}},
         {SYS_munmap, false, 1, {{1, PAGE_BYTES}}},
-        {SYS_mprotect, false, 3, {{0, code}, {1, size}, {2, WRITABLE}}},
-        {SYS_mprotect, false, 3, {{0, code}, {1, size}, {2, EXECUTABLE}}},
         {SYS_ioctl, true, 1, {{1, PERF_EVENT_IOC_ENABLE}}},
         {SYS_ioctl, true, 1, {{1, PERF_EVENT_IOC_DISABLE}}},
         {.number = SYS_exit_group},

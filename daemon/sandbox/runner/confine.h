@@ -13,8 +13,7 @@ enum {
 
 struct confinement {
     uint64_t address_space_bytes;
-    uint64_t code_address, code_size; /* the one range that may become executable */
-    bool has_counters;                /* allows reading, starting and stopping them */
+    bool has_counters; /* allows reading, starting and stopping them */
 };
 
 /* From here on a system call from anywhere but sys_call is not made and raises SIGSYS, so that the

@@ -66,10 +66,9 @@ static _Noreturn void become_child(const struct order *order, int64_t runner_pid
 {
     if (SYS(prctl, PR_SET_PDEATHSIG, SIGKILL) < 0 || SYS(getppid, 0) != runner_pid ||
         SYS(mmap, SANDBOX_SHARED_ADDRESS, order->ticket.memory_size, PROT_READ | PROT_WRITE,
-            MAP_SHARED | MAP_FIXED_NOREPLACE, order->fds[TICKET_MEMORY]) < 0 ||
-        SYS(close_range, 0, ~0U) < 0)
+            MAP_SHARED | MAP_FIXED_NOREPLACE, order->fds[TICKET_MEMORY]) < 0)
         sys_exit(1);
-    payload_run((void *)SANDBOX_SHARED_ADDRESS);
+    payload_run((void *)SANDBOX_SHARED_ADDRESS, order->fds[TICKET_MEMORY]);
 }
 
 static void supervise(const struct order *order, int64_t pid, int pidfd)

@@ -6,6 +6,6 @@
 /* Once, in the runner: set-up that every child inherits. */
 bool payload_prepare(void);
 
-/* In a child that has no descriptors. Must call confine_enter before it runs a submitted byte.
- * SIGALRM says that the time is up; SIGKILL follows. */
-_Noreturn void payload_run(void *shared);
+/* In a child. Must close the runner's descriptors and call confine_enter before it runs a submitted
+ * byte. SIGALRM says that the time is up; SIGKILL follows. */
+_Noreturn void payload_run(void *shared, int shared_fd);
