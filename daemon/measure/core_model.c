@@ -12,8 +12,10 @@ struct known_core {
 };
 
 static const struct known_core known_cores[] = {
-    {signature_AMD_ebx, 0x17, {0}, {4, 400, 8}},  /* Zen, Zen 2 */
-    {signature_AMD_ebx, 0x19, {0}, {6, 480, 8}},  /* Zen 3, Zen 4 */
+    {signature_AMD_ebx, 0x17, {0}, {4, 400, 8}}, /* Zen, Zen 2 */
+    /* Zen 4 fuses the probe's nops in pairs. */
+    {signature_AMD_ebx, 0x19, {0x11, 0x18, 0x61, 0x74, 0x75, 0x78, 0xa0}, {10, 480, 8}},
+    {signature_AMD_ebx, 0x19, {0}, {6, 480, 8}},  /* Zen 3 */
     {signature_AMD_ebx, 0x1a, {0}, {7, 480, 12}}, /* Zen 5 */
     /* Haswell to Comet Lake */
     {signature_INTEL_ebx,

@@ -79,9 +79,9 @@ static void put_loop(struct writer *writer, uint32_t start)
     put_jump(writer, OPCODE("\xe9"), start);                          /* jmp */
 }
 
-/* A lone call is set against an empty pass. The way out sometimes stalls for a hundred cycles, which
- * would hide behind the call alone; behind this it hides in both. It takes the room of the copies
- * that a lone call does not have. */
+/* A lone call is set against an empty pass. The way out sometimes stalls for a hundred cycles,
+ * which would hide behind the call alone; behind this it hides in both. It takes the room of the
+ * copies that a lone call does not have. */
 static void put_ballast(struct writer *writer)
 {
     put(writer, OPCODE("\x0f\xae\xe8")); /* lfence */

@@ -3,6 +3,8 @@
 #include "proto/macros.h"
 
 #define Z_95 1.96F
+#define NOTCH                                                                                      \
+    1.57F /* of a box plot: a median's reach, in interquartile ranges over the count's root */
 
 static void sift_down(float *heap, uint32_t root, uint32_t count)
 {
@@ -53,15 +55,21 @@ float statistics_middle_mean(const float *sorted, uint32_t count)
     return mean_of(sorted + count / 4, count - count / 4 * 2);
 }
 
-/* Between order statistics, so it assumes nothing about the distribution. */
+/* Between order statistics, so it assumes nothing about the distribution. Those come close together
+ * by chance, which a sampler that stops early would seize on, so the quartiles set a floor. */
 static struct estimate estimate_median(const float *sorted, uint32_t count)
 {
     const float reach = Z_95 / 2 * __builtin_sqrtf((float)count) / (float)MAX_OF(count - 1, 1);
     const float outside = MAX_OF(0.5F - reach, 0);
 
-    return (struct estimate){statistics_quantile(sorted, count, 0.5F),
-                             statistics_quantile(sorted, count, outside),
-                             statistics_quantile(sorted, count, 1 - outside)};
+    const float median = statistics_quantile(sorted, count, 0.5F);
+    const float lower = median - statistics_quantile(sorted, count, 0.25F);
+    const float upper = statistics_quantile(sorted, count, 0.75F) - median;
+    const float notch = MIN_OF(2 * NOTCH / __builtin_sqrtf((float)count), 1);
+
+    return (struct estimate){
+        median, MIN_OF(statistics_quantile(sorted, count, outside), median - notch * lower),
+        MAX_OF(statistics_quantile(sorted, count, 1 - outside), median + notch * upper)};
 }
 
 static struct estimate estimate_mean(const float *values, uint32_t count)

@@ -4,11 +4,16 @@
 
 /* Tolerances are fractions of the value, or of one cycle if the value is smaller. */
 #define STABLE_HALF_WIDTH 0.01F
+#define FIRM_HALF_WIDTH 0.007F
 
 #define DRIFT_TOLERANCE 0.02F
 
 #define CHAIN_TOLERANCE 0.025F
-#define PIPELINE_CYCLES 60.0F /* by which filling and draining the core can change a pass */
+/* What filling and draining the core can add to a pass, and how much of one its ends can hide. */
+#define PIPELINE_CYCLES 60.0F
+#define HIDDEN_CYCLES 30.0F
+/* A quiet core's probes centre well below their limit. Those of a shared one only touch it. */
+#define USUAL_PROBE_OF_LIMIT 0.955F
 /* How the ends of the two passes differ from one process to the next; no number of samples shows
  * it. */
 #define EDGE_CYCLES 4.0F
@@ -93,11 +98,12 @@ static bool has_drifted(const struct plan *plan, const struct report *report, fl
     const struct shape *const shape = &report->shape;
     const float loop_cycles = plan->keeps_flags ? 12 : 3;
     const float repetitions = (float)shape->long_copies * (float)shape->loops;
-    const float tolerance = DRIFT_TOLERANCE * MAX_OF(difference, 1) + PIPELINE_CYCLES / repetitions;
+    const float tolerance = DRIFT_TOLERANCE * MAX_OF(difference, 1);
     const float unoverlapped = MAX_OF(report->single_cycles - difference, 0);
-    const float once = (unoverlapped + loop_cycles * (float)shape->loops) / repetitions;
+    const float once = PIPELINE_CYCLES + unoverlapped + loop_cycles * (float)shape->loops;
 
-    return average < difference - tolerance || average > difference + tolerance + once;
+    return average < difference - tolerance - HIDDEN_CYCLES / repetitions ||
+           average > difference + tolerance + once / repetitions;
 }
 
 struct verdict verdict_judge(const struct plan *plan, const struct report *report,
@@ -120,12 +126,15 @@ struct verdict verdict_judge(const struct plan *plan, const struct report *repor
     verdict.ticks = statistics_estimate(scratch, count, plan->aggregate).value;
     gather_sorted(&filter, samples, taken, offsetof(struct sample, average), scratch);
     const float average = statistics_quantile(scratch, count, 0.5F);
+    gather_sorted(&filter, samples, taken, offsetof(struct sample, probe), scratch);
+    const float probe = statistics_quantile(scratch, count, 0.5F);
     gather_sorted(&filter, samples, taken, cycles, scratch);
     const float median = statistics_quantile(scratch, count, 0.5F);
     verdict.cycles = statistics_estimate(scratch, count, plan->aggregate);
 
     const float scale = MAX_OF(median, 1);
     const float half_width = (verdict.cycles.high - verdict.cycles.low) / 2;
+    verdict.firm = half_width <= FIRM_HALF_WIDTH * scale;
     verdict.precise = half_width <= plan->precision * MAX_OF(median, 0.5F);
 
     const float repetitions = (float)shape_difference(&report->shape);
@@ -137,6 +146,8 @@ struct verdict verdict_judge(const struct plan *plan, const struct report *repor
         verdict.doubt = why_disturbed(plan, samples, taken);
     else if (report->still_learning)
         verdict.doubt = DOUBT_STILL_LEARNING;
+    else if (probe > USUAL_PROBE_OF_LIMIT * plan->probe_limit)
+        verdict.doubt = DOUBT_SHARED_CORE;
     else if (report->memory_wandered)
         verdict.doubt = DOUBT_MEMORY_WANDERED;
     else if (edge > STABLE_EDGE * scale || median * repetitions < MIN_PASS_CYCLES)

@@ -24,6 +24,7 @@ struct verdict {
     float ticks;
     uint32_t kept_count;
     enum doubt doubt;
+    bool firm;    /* the interval is well within what is stable */
     bool precise; /* the interval is as tight as the plan asks */
 };
 

@@ -15,17 +15,16 @@
  * can be 10 ns, is a fraction of a percent. */
 #define TARGET_CYCLES 7000.0F
 #define MAX_BODY_CYCLES 60000.0F
-#define MAX_CALL_BODY_CYCLES                                                                       \
-    2000.0F /* each call site is more for the branch predictor to learn                            \
-             */
+/* Each call site is more for the branch predictor to learn. */
+#define MAX_CALL_BODY_CYCLES 2000.0F
 #define MAX_SAMPLE_CYCLES 120000.0F
 #define PASS_OVERHEAD_CYCLES 500.0F
 #define TSC_NOISE_CYCLES 25.0F
 #define PMU_NOISE_CYCLES 5.0F
 #define SAMPLE_NOISE 0.01F
 #define LEARNING_GAIN 0.015F
-#define LONE_CALL_CYCLES                                                                           \
-    50000.0F /* from which a call is timed alone, since its ends do not matter */
+/* From here on a call is timed alone, since its ends do not matter. */
+#define LONE_CALL_CYCLES 50000.0F
 
 enum {
     ENOUGH_REPETITIONS = 48, /* with which a start is taken without trying the others */

@@ -20,9 +20,10 @@ enum {
     MAX_SHORTENINGS = 2,
     SAMPLES_A_PLACEMENT = 2,
     UNSTIRRED_CYCLES = 50000, /* of a lone repetition, to which tens of cycles are nothing */
-    /* Past these, a stable value is taken though it is less precise than the default asks, and
-     * scatter is taken to be the snippet's own. */
-    PATIENCE_US = 400,
+    /* Past these, a firm and then any stable value is taken though it is less precise than the
+     * default asks, and scatter is taken to be the snippet's own. */
+    FIRM_PATIENCE_US = 300,
+    PATIENCE_US = 1500,
     SCATTERED_SAMPLES = 200,
 };
 
@@ -223,12 +224,14 @@ static void forget_samples(const struct meter_group *group)
 static bool is_settled(const struct verdict *verdict, uint64_t elapsed_ticks)
 {
     const struct plan *const plan = child.plan;
+    const uint64_t patience_us = verdict->firm ? FIRM_PATIENCE_US : PATIENCE_US;
+
     if (verdict->kept_count < FIRST_VERDICT - 2)
         return false;
     switch (verdict->doubt) {
     case DOUBT_NONE:
         return verdict->precise ||
-               (!plan->fixed_precision && elapsed_ticks > PATIENCE_US * plan->ticks_per_ms / 1000);
+               (!plan->fixed_precision && elapsed_ticks > patience_us * plan->ticks_per_ms / 1000);
     case DOUBT_SCATTERED:
         return !plan->fixed_precision && verdict->kept_count >= SCATTERED_SAMPLES;
     case DOUBT_DRIFT:
