@@ -207,7 +207,7 @@ static void check_refusals(const struct object *sound)
 
 int main(int argc, char **argv)
 {
-    double worst = 0, worst_library = 0, least_ratio = INFINITY;
+    double worst = NAN, worst_library = NAN, least_ratio = INFINITY;
 
     daemon_start(&server, ARGS("--cpus", api_one_cpu()));
     const struct object object =
@@ -225,9 +225,11 @@ int main(int argc, char **argv)
         *worst_of_kind = fmax(*worst_of_kind, fabs(compare(&object, &driver, kernel, &ratio)));
         least_ratio = fmin(least_ratio, ratio);
     }
-    figure_at_most("time per call, furthest from Google Benchmark's", 100 * worst, 3, "%");
-    figure_at_most("the same for our memcpy and its kin against glibc's", 100 * worst_library, 25,
-                   "%");
+    if (!isnan(worst))
+        figure_at_most("time per call, furthest from Google Benchmark's", 100 * worst, 3, "%");
+    if (!isnan(worst_library))
+        figure_at_most("the same for our memcpy and its kin against glibc's", 100 * worst_library,
+                       25, "%");
     figure_at_least("its run time over ours, at the least", least_ratio, 20, "x");
     check_refusals(&object);
     daemon_stop(&server);

@@ -50,10 +50,10 @@ int main(int argc, char **argv)
 
     if (std::string(argv[6]) == "repeat") {
         benchmark::RegisterBenchmark("kernel", [=](benchmark::State &state) {
-            auto turn = state.begin();
             const auto end = state.end(); // which starts the clock
-            for (clear_vectors(); turn != end; ++turn)
-                KERNEL(a, b, n);
+            clear_vectors();
+            for (auto turn = state.begin(); turn != end; ++turn)
+                benchmark::DoNotOptimize(KERNEL(a, b, n));
         });
     } else {
         // PauseTiming would add hundreds of nanoseconds; the clock's own time is subtracted.
