@@ -44,13 +44,13 @@ struct validation_count {
 struct result {
     char code_hash[HASH_TEXT_SIZE]; /* "" until there is machine code */
     char form[FORM_TEXT_SIZE];      /* its row of the instruction table, or "" */
+    bool stable;
     int32_t cpu;
     enum result_clock clock;
-    bool stable;
+    uint32_t dropped; /* samples that were disturbed */
     struct measurement *measurements;
     size_t measurement_count;
     struct validation_count validation[VALIDATION_COUNT];
-    uint32_t dropped;     /* samples that were disturbed */
     uint64_t repetitions; /* of the snippet, over all samples */
     json_t *code;         /* {"hex", "instructions"} */
     json_t *start;        /* starting registers and mapped pages; the same for many jobs */

@@ -102,7 +102,7 @@ static bool read_segments(struct bytes *rest, const struct linked_header *header
 static bool read_functions(json_t *list, struct image *out)
 {
     const struct mapping *const code = &out->segments[SEGMENT_CODE];
-    const json_int_t end = (json_int_t)(code->address + code->size);
+    const json_int_t end = (json_int_t)code->address + (json_int_t)code->size;
     json_int_t free_address = (json_int_t)code->address;
 
     out->functions = calloc(json_array_size(list) + 1, sizeof *out->functions);

@@ -125,7 +125,7 @@ bool call_build_snippet(const struct call *call, const struct job_controls *cont
 {
     static const struct mapping stack = {CALL_STACK_END - CALL_STACK_BYTES, CALL_STACK_BYTES,
                                          .access = MAPPING_WRITE};
-    struct argument_place places[LIMIT_ARGUMENTS];
+    struct argument_place places[LIMIT_ARGUMENTS] = {0};
 
     *out = (struct snippet){.fixed_memory = true, .controls = *controls, .call = call};
     call_place_arguments(call->arguments, places);
