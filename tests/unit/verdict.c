@@ -99,6 +99,16 @@ START_TEST(samples_that_agree_are_not_stable_on_a_shared_core)
 }
 END_TEST
 
+START_TEST(samples_that_agree_are_not_stable_while_calls_get_faster)
+{
+    plant(0.001F);
+    report.still_learning = true;
+    ck_assert_int_eq(judge().doubt, DOUBT_STILL_LEARNING);
+    report.still_learning = false;
+    ck_assert_int_eq(judge().doubt, DOUBT_NONE);
+}
+END_TEST
+
 START_TEST(two_modes_are_scatter)
 {
     plant(0.001F);
@@ -126,6 +136,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, intervals_cover_the_truth_nineteen_times_in_twenty, 0, 8);
     tcase_add_loop_test(tests, disturbed_samples_are_dropped, AGGREGATE_MEDIAN, AGGREGATE_MEAN + 1);
     tcase_add_test(tests, samples_that_agree_are_not_stable_on_a_shared_core);
+    tcase_add_test(tests, samples_that_agree_are_not_stable_while_calls_get_faster);
     tcase_add_test(tests, two_modes_are_scatter);
     tcase_add_loop_test(tests, a_difference_unlike_the_average_is_drift, 0, 2);
     return suite;

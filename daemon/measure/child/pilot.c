@@ -212,20 +212,22 @@ static uint32_t choose_passes(float difference_cycles)
 struct stretch {
     float passes;
     float cycles, untimed_cycles; /* of each */
+    float fewest_cycles;          /* which other work on the core cannot raise for long */
 };
 
 static struct stretch warm_until(uint64_t deadline, float most_passes)
 {
     const uint64_t start = child_ticks();
-    float timed = 0, passes = 0;
+    float timed = 0, passes = 0, fewest = __FLT_MAX__;
 
     do {
         pass_run_or_fail(BODY_LONG);
         timed += (float)meter_elapsed.ticks;
+        fewest = MIN_OF(fewest, (float)meter_elapsed.ticks);
     } while (++passes < most_passes && child_ticks() < deadline);
     const float untimed = (float)(child_ticks() - start) - timed;
     const float scale = reference_cycles_per_tick() / passes;
-    return (struct stretch){passes, timed * scale, untimed * scale};
+    return (struct stretch){passes, timed * scale, untimed * scale, fewest * scale * passes};
 }
 
 /* The branch predictor needs many calls to learn a function, or its one input. So the time of
@@ -239,10 +241,10 @@ static void warm_up(struct shape *shape)
         return;
     struct stretch last = warm_until(start + least / 2, passes_left);
     for (uint64_t ticks = least; (passes_left -= last.passes) > 0; ticks *= 2) {
-        const float before = last.cycles;
+        const float before = last.fewest_cycles;
 
         last = warm_until(start + ticks, passes_left);
-        if (last.cycles > (1 - LEARNING_GAIN) * before)
+        if (last.fewest_cycles > (1 - LEARNING_GAIN) * before)
             break;
         if (ticks == least << WARMING_DOUBLINGS) {
             child.report->still_learning = true;
