@@ -8,7 +8,7 @@ PACKAGES := build-essential binutils pkg-config curl sqlite3 check clang-format 
 	libiberty-dev clang-14 libclang-rt-14-dev \
 	libsystemd-dev systemd help2man debhelper \
 	libyaml-dev llvm-19 libbenchmark-tools python3-scipy python3-jsonschema \
-	python3-typeshed flake8 mypy openssl
+	python3-typeshed flake8 mypy openssl nats-server libnats-dev
 
 # For the web page. A Node.js from elsewhere brings its own npm, which conflicts with Debian's.
 PACKAGES += libjs-chart.js chromium chromium-driver $(if $(shell command -v npm),,npm)
@@ -24,7 +24,7 @@ STRICT := $(WARNINGS) -Wconversion -Wmissing-prototypes -Wformat=2 -Wvla
 HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2
 
 PROTO_LIBS := -ljansson -lsodium -lm
-DAEMON_LIBS := -lyaml -lsystemd -lelf -lmicrohttpd -lsqlite3 -lZydis -lpfm -lseccomp -lhwloc -linih $(PROTO_LIBS) -pthread
+DAEMON_LIBS := -lnats -lyaml -lsystemd -lelf -lmicrohttpd -lsqlite3 -lZydis -lpfm -lseccomp -lhwloc -linih $(PROTO_LIBS) -pthread
 CLIENT_LIBS := -lcurl $(PROTO_LIBS)
 TEST_LIBS = $(shell pkg-config --libs check) -lcurl $(DAEMON_LIBS)
 

@@ -1,3 +1,5 @@
+#include "client/batch.h"
+
 #include <stdlib.h>
 
 #include "client/batch_file.h"
@@ -79,6 +81,15 @@ static enum status follow(const struct arguments *arguments, struct api *api, co
         status, "the batch was accepted; `snipbench results --all --batch %s` shows it", id);
 }
 
+enum status batch_follow(const struct arguments *arguments, struct api *api)
+{
+    json_t *const accepted = json_incref(api_reply(api));
+    const enum status status = follow(arguments, api, accepted);
+
+    json_decref(accepted);
+    return status;
+}
+
 /* The daemon knows a job by its index, and the user by its line. */
 static void locate_refusal(const char *path, const struct batch_file *file, const json_t *problem)
 {
@@ -118,13 +129,7 @@ static enum status batch(const struct arguments *arguments, struct api *api)
 
     if (status != STATUS_OK)
         return status;
-    if (!waits)
-        return work_print_id(api, arguments->json);
-
-    json_t *const accepted = json_incref(api_reply(api));
-    status = follow(arguments, api, accepted);
-    json_decref(accepted);
-    return status;
+    return waits ? batch_follow(arguments, api) : work_print_id(api, arguments->json);
 }
 
 const struct command batch_command = {

@@ -15,7 +15,7 @@ struct command {
 };
 
 extern const struct command run_command, inspect_command, batch_command, get_command,
-    cancel_command, results_command, host_command, doctor_command, events_command;
+    cancel_command, results_command, host_command, hosts_command, doctor_command, events_command;
 extern const struct command compare_command, history_command, replay_command, import_command;
 extern const struct command delete_command, backup_command, metrics_command;
 extern const struct command sweep_command, table_command, analyze_command;

@@ -20,6 +20,7 @@ const struct option_spec job_options[] = {
     {"counter", "EVENT[,EVENT]", "an event to count; see `snipbench events`", "counters", true},
     {"timeout-ms", "N", "the time limit of a job (2000; 5000 to count)", "timeout_ms", false},
     {"cpu", "N", "the worker core (any)", "cpu", false},
+    JOB_OPTIONS_ON,
     {"unroll", "N", "copies of the code in the loop's body", "unroll", false},
     {"loops", "N", "turns of that loop in a pass", "loops", false},
     {"repetition", "MODE", "loop, duplicate, or min for the lower of both", "repetition", false},
@@ -125,6 +126,8 @@ enum status job_options_apply(const struct arguments *arguments, json_t *job)
 
     for (size_t i = 0; i < arguments->option_count && status == STATUS_OK; i++)
         status = apply_one(fields, &arguments->options[i]);
+    if (json_object_get(fields, "on"))
+        json_object_del(job, "on");
     json_object_update_recursive(job, fields);
     json_decref(fields);
     return status;

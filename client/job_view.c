@@ -172,6 +172,17 @@ static void print_error(json_t *error)
     json_decref(place);
 }
 
+/* Where a job with "on" ran, or was to; else "". */
+static const char *machine_of(const json_t *job)
+{
+    const json_t *const on = json_object_get(json_object_get(job, "job"), "on");
+    const json_t *const host = json_object_get(json_object_get(job, "result"), "host");
+
+    if (on && host)
+        return member_text(host, "hostname");
+    return member_text(on, json_object_get(on, "host") ? "host" : "cpu");
+}
+
 static void print_job(const json_t *job, bool verbose)
 {
     const json_t *const result = json_object_get(job, "result");
@@ -183,6 +194,8 @@ static void print_job(const json_t *job, bool verbose)
         terminal_line("name   %s", member_text(job, "name"));
     if (*member_text(job, "submitter"))
         terminal_line("from   %s", member_text(job, "submitter"));
+    if (*machine_of(job))
+        terminal_line("on     %s", machine_of(job));
     json_object_foreach (json_object_get(job, "labels"), key, value)
         terminal_line("label  %s=%s", key, json_string_value(value));
     if (json_object_get(result, "counts")) {
@@ -291,7 +304,8 @@ void job_view_row(const json_t *job, bool first)
     }
     if (first)
         printf("%-*s  %10s  %-19s  %s\n", ID_WIDTH, "ID", "CYCLES", "STATE", "NAME");
-    terminal_line("%-*s  %10s  %-19s  %s%s%s%s%s", ID_WIDTH, member_text(job, "id"),
+    terminal_line("%-*s  %10s  %-19s  %s%s%s%s%s%s%s", ID_WIDTH, member_text(job, "id"),
                   job_view_number(cycles, "per_snippet").text, state, member_text(job, "name"),
-                  beginning, *why ? "  (" : "", why, *why ? ")" : "");
+                  beginning, *machine_of(job) ? "  on " : "", machine_of(job), *why ? "  (" : "",
+                  why, *why ? ")" : "");
 }

@@ -11,8 +11,8 @@
 static const struct command *const commands[] = {
     &run_command,     &inspect_command, &batch_command,  &get_command,     &cancel_command,
     &results_command, &sweep_command,   &table_command,  &analyze_command, &compare_command,
-    &history_command, &replay_command,  &import_command, &host_command,    &doctor_command,
-    &events_command,  &delete_command,  &backup_command, &metrics_command,
+    &history_command, &replay_command,  &import_command, &host_command,    &hosts_command,
+    &doctor_command,  &events_command,  &delete_command, &backup_command,  &metrics_command,
 };
 
 static void print_overview(void)

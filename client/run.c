@@ -1,3 +1,4 @@
+#include "client/batch.h"
 #include "client/command.h"
 #include "client/interrupt.h"
 #include "client/job_input.h"
@@ -12,8 +13,11 @@ static const struct option_spec options[] = {
 
 static enum status follow(const struct arguments *arguments, struct api *api)
 {
-    enum status status = work_follow(api, WORK_JOBS);
+    /* On each CPU model, the job has become a batch. */
+    if (json_object_get(api_reply(api), "total"))
+        return batch_follow(arguments, api);
 
+    enum status status = work_follow(api, WORK_JOBS);
     if (status == STATUS_OK) {
         status = job_view_show(arguments, api);
         job_input_hint(arguments, api_reply(api));

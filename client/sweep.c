@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "client/batch.h"
 #include "client/command.h"
 #include "client/interrupt.h"
 #include "client/job_options.h"
@@ -16,6 +17,7 @@ static const struct option_spec options[] = {
     {"mode", "MODE", "latency, inverse_throughput, uops or decode", "mode", false},
     {"label", "KEY=VALUE", "a label to find the results by", "labels", true},
     {"cpu", "N", "the worker core (any)", "cpu", false},
+    JOB_OPTIONS_ON,
     {"no-wait", .help = "print the sweep's id and leave it to run"},
     {0},
 };
@@ -39,9 +41,12 @@ static enum status await_end(struct api *api)
     return status;
 }
 
-/* Mode decode makes one job of the whole sweep. */
+/* Mode decode makes one job of the whole sweep, for each CPU model. */
 static enum status show_corpus(const struct arguments *arguments, struct api *api, const char *id)
 {
+    if (member_integer(api_reply(api), "total") > 1)
+        return batch_follow(arguments, api);
+
     json_t *const job = json_sprintf("%s-0", id);
     const enum status status =
         api_send(api, &(struct api_request){.path = WORK_JOBS, .id = json_string_value(job)});

@@ -51,6 +51,7 @@ static bool serve(const struct options *options, struct error *err)
     struct listener listener = {.fd = -1};
     struct store *store = NULL;
     struct pool *pool = NULL;
+    struct fleet *fleet = NULL;
     struct server *server = NULL;
     struct retention *retention = NULL;
     struct notifier *notifier = NULL;
@@ -70,9 +71,11 @@ static bool serve(const struct options *options, struct error *err)
         listener_open(options->listen, tokens.count > 0, &listener, err))
         store = store_open(options->db, err);
     if (store)
-        pool = pool_create(store, &topology, options->queue, err);
+        pool = pool_create(store, &topology, &options->pool, err);
     if (pool)
-        server = server_start(&listener, &tokens, &options->http, store, pool, err);
+        fleet = fleet_start(&options->fleet, store, pool, err);
+    if (fleet)
+        server = server_start(&listener, &tokens, &options->http, store, pool, fleet, err);
     if (server && options->keep_days)
         retention = retention_start(store, options->keep_days, err);
     if (server && (retention || !options->keep_days) &&
@@ -85,9 +88,11 @@ static bool serve(const struct options *options, struct error *err)
     }
 
     notifier_stop(notifier);
+    fleet_leave(fleet);
     if (pool)
         pool_stop(pool);
     server_stop(server);
+    fleet_stop(fleet);
     retention_stop(retention);
     store_close(store);
     pool_destroy(pool);

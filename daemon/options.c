@@ -20,7 +20,7 @@ const char options_help[] =
     "                     a free one. An address beyond loopback needs --token-file.\n"
     "  --db PATH          the SQLite database, created if missing (default " DEFAULT_DB ")\n"
     "  --cpus LIST        CPUs that measure, such as 2-5,8 (default: one thread of each\n"
-    "                     isolated core, else of every core but the first)\n"
+    "                     isolated core, else of every core but the first), or none\n"
     "  --token-file PATH  bearer tokens, a line each: TOKEN, or NAME read|submit TOKEN. Every\n"
     "                     call then needs one. SIGHUP reads the file again.\n"
     "  --tls-cert PATH    serve HTTPS with this PEM certificate chain\n"
@@ -30,6 +30,14 @@ const char options_help[] =
     "  --max-queued-per-token N  of those, jobs of one submitter\n"
     "  --max-connections N       open connections, of which three quarters may wait\n"
     "  --max-in-flight-mib N     bodies and replies that are held in memory\n"
+    "  --nats URL         join the fleet of this NATS server, such as tls://broker:4222\n"
+    "  --hostname NAME    this machine's name in results and in the fleet (default: the kernel's)\n"
+    "  --nats-ca PATH     the PEM certificate that signed the server's. Beyond loopback it is\n"
+    "                     needed, and so are credentials: one of the next two, or in the config\n"
+    "                     file nats-token, or nats-user and nats-password.\n"
+    "  --nats-creds PATH  a NATS credentials file\n"
+    "  --nats-cert PATH   a PEM client certificate\n"
+    "  --nats-key PATH    and its PEM key\n"
     "  --config PATH      an INI file of the options above, such as \"cpus = 2-5\"\n"
     "  --help, --version\n"
     "\n"
@@ -47,6 +55,15 @@ enum setting {
     MAX_QUEUED_PER_TOKEN,
     MAX_CONNECTIONS,
     MAX_IN_FLIGHT_MIB,
+    HOSTNAME,
+    NATS,
+    NATS_USER,
+    NATS_PASSWORD,
+    NATS_TOKEN,
+    NATS_CREDS,
+    NATS_CA,
+    NATS_CERT,
+    NATS_KEY,
     CONFIG,
     SETTING_COUNT
 };
@@ -63,6 +80,15 @@ static const struct option long_options[] = {
     {"max-queued-per-token", required_argument, NULL, MAX_QUEUED_PER_TOKEN},
     {"max-connections", required_argument, NULL, MAX_CONNECTIONS},
     {"max-in-flight-mib", required_argument, NULL, MAX_IN_FLIGHT_MIB},
+    {"hostname", required_argument, NULL, HOSTNAME},
+    {"nats", required_argument, NULL, NATS},
+    {"nats-user", required_argument, NULL, NATS_USER},
+    {"nats-password", required_argument, NULL, NATS_PASSWORD},
+    {"nats-token", required_argument, NULL, NATS_TOKEN},
+    {"nats-creds", required_argument, NULL, NATS_CREDS},
+    {"nats-ca", required_argument, NULL, NATS_CA},
+    {"nats-cert", required_argument, NULL, NATS_CERT},
+    {"nats-key", required_argument, NULL, NATS_KEY},
     {"config", required_argument, NULL, CONFIG},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
@@ -84,13 +110,22 @@ static bool set(struct options *options, enum setting setting, const char *value
                                          [TOKEN_FILE] = &options->token_file,
                                          [TLS_CERT] = &options->http.tls_cert,
                                          [TLS_KEY] = &options->http.tls_key,
+                                         [HOSTNAME] = &options->pool.hostname,
+                                         [NATS] = &options->fleet.url,
+                                         [NATS_USER] = &options->fleet.user,
+                                         [NATS_PASSWORD] = &options->fleet.password,
+                                         [NATS_TOKEN] = &options->fleet.token,
+                                         [NATS_CREDS] = &options->fleet.creds,
+                                         [NATS_CA] = &options->fleet.ca,
+                                         [NATS_CERT] = &options->fleet.cert,
+                                         [NATS_KEY] = &options->fleet.key,
                                          [CONFIG] = &options->config};
-    uint32_t *const numbers[SETTING_COUNT] = {[KEEP_DAYS] = &options->keep_days,
-                                              [MAX_QUEUED] = &options->queue.total,
-                                              [MAX_QUEUED_PER_TOKEN] = &options->queue.per_token,
-                                              [MAX_CONNECTIONS] = &options->http.max_connections,
-                                              [MAX_IN_FLIGHT_MIB] =
-                                                  &options->http.max_in_flight_mib};
+    uint32_t *const numbers[SETTING_COUNT] = {
+        [KEEP_DAYS] = &options->keep_days,
+        [MAX_QUEUED] = &options->pool.limits.total,
+        [MAX_QUEUED_PER_TOKEN] = &options->pool.limits.per_token,
+        [MAX_CONNECTIONS] = &options->http.max_connections,
+        [MAX_IN_FLIGHT_MIB] = &options->http.max_in_flight_mib};
     char *end = NULL;
 
     if (!*value)
@@ -114,6 +149,10 @@ static bool read_arguments(int argc, char **argv, struct options *options, struc
         else if (option >= SETTING_COUNT)
             return error_set(err, ERROR_INVALID, "%s %s; see --help", argv[optind - 1],
                              option == ':' ? "needs a value" : "is not an option");
+        else if (option == NATS_PASSWORD || option == NATS_TOKEN)
+            return error_set(err, ERROR_INVALID,
+                             "every user can see a command line; set %s in the config file",
+                             long_options[option].name);
         else if (!set(options, (enum setting)option, optarg, err))
             return false;
     }
@@ -182,12 +221,18 @@ static bool read_config(struct options *options, struct error *err)
 bool options_parse(int argc, char **argv, struct options *out, struct error *err)
 {
     *out = (struct options){
-        .queue = {LIMIT_QUEUED_JOBS, LIMIT_QUEUED_JOBS_PER_TOKEN},
+        .pool.limits = {LIMIT_QUEUED_JOBS, LIMIT_QUEUED_JOBS_PER_TOKEN},
         .http = {.max_connections = LIMIT_CONNECTIONS, .max_in_flight_mib = LIMIT_IN_FLIGHT_MIB}};
     if (!set(out, LISTEN, DEFAULT_LISTEN, err) || !set(out, DB, DEFAULT_DB, err) ||
         !read_arguments(argc, argv, out, err))
         return false;
     if (out->config && !(read_config(out, err) && read_arguments(argc, argv, out, err)))
+        return false;
+    out->pool.in_fleet = out->fleet.url != NULL;
+    if (out->pool.hostname && !target_is_name(out->pool.hostname))
+        return error_set(err, ERROR_INVALID, "hostname: give one line of at most %d bytes",
+                         LIMIT_MACHINE_NAME_BYTES);
+    if (out->fleet.url && !settings_check(&out->fleet, (char[BROKER_HOST_SIZE]){0}, err))
         return false;
     return !out->http.tls_cert == !out->http.tls_key ||
            error_set(err, ERROR_INVALID, "give both tls-cert and tls-key, or neither");
@@ -202,4 +247,6 @@ void options_free(struct options *options)
     free(options->http.tls_cert);
     free(options->http.tls_key);
     free(options->config);
+    free(options->pool.hostname);
+    settings_free(&options->fleet);
 }

@@ -7,7 +7,8 @@
 struct options {
     char *listen, *db;
     char *cpus, *token_file, *config; /* NULL if not given */
-    struct queue_limits queue;
+    struct pool_settings pool;
+    struct fleet_settings fleet;
     struct server_settings http;
     uint32_t keep_days; /* 0 for ever */
     enum { ACTION_SERVE, ACTION_HELP, ACTION_VERSION } action;

@@ -204,6 +204,11 @@ static bool read_precision(json_t *value, struct job *job, struct error *err)
     return true;
 }
 
+static bool read_on(json_t *value, struct job *job, struct error *err)
+{
+    return target_read_wish(value, &job->on, err);
+}
+
 #define AT(member) .offset = offsetof(struct job, member)
 
 const struct job_field job_fields[] = {
@@ -225,6 +230,7 @@ const struct job_field job_fields[] = {
     {"counters", FIELD_STRINGS, .read = read_counters},
     {"timeout_ms", FIELD_INTEGER, 1, LIMIT_TIMEOUT_MS, AT(controls.timeout_ms)},
     {"cpu", FIELD_INTEGER, 0, HIGHEST_CPU, AT(cpu)},
+    {"on", FIELD_OBJECT, .read = read_on},
     {"unroll", FIELD_INTEGER, 1, LIMIT_UNROLL, AT(controls.unroll)},
     {"loops", FIELD_INTEGER, 1, LIMIT_LOOPS, AT(controls.loops)},
     {"repetition", FIELD_CHOICE, .choices = repetitions, AT(controls.repetition)},

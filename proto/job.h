@@ -8,6 +8,7 @@
 #include "proto/limits.h"
 #include "proto/memory.h"
 #include "proto/registers.h"
+#include "proto/target.h"
 
 enum job_source { SOURCE_ASM, SOURCE_HEX, SOURCE_OBJECT, SOURCE_INSTRUCTION, SOURCE_FORMS };
 enum job_syntax { SYNTAX_DETECT, SYNTAX_INTEL, SYNTAX_ATT };
@@ -64,6 +65,7 @@ struct job {
     size_t counter_count;
     struct job_controls controls;
     int32_t cpu;
+    struct target_wish on;
 };
 
 /* Checks every field but the code itself, whose faults are the job's and not the request's.
@@ -116,6 +118,7 @@ extern const size_t job_field_count;
 const struct job_field *job_field_find(const char *name, struct error *err);
 
 /* Sets a member of a job's JSON from a query parameter: "unroll=100", "harness=true",
- * "counters=a,b", "label.commit=4f2a", "registers.rax=0x31", "arg=int:7" for the next argument, or
- * JSON for a whole object or list. value may be NULL. job_parse still has to check the outcome. */
+ * "counters=a,b", "label.commit=4f2a", "registers.rax=0x31", "on.host=lab1", "arg=int:7" for the
+ * next argument, or JSON for a whole object or list. value may be NULL. job_parse still has to
+ * check the outcome. */
 bool job_set_from_text(json_t *json, const char *key, const char *value, struct error *err);

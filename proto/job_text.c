@@ -88,6 +88,8 @@ bool job_set_from_text(json_t *json, const char *key, const char *value, struct 
 
     if (!strcmp(key, "arg"))
         return add_argument(json, text, err);
+    if (!strncmp(key, "on.", strlen("on.")))
+        return set_once(inner_object(json, "on"), key + strlen("on."), json_string(text), key, err);
     if (label)
         return set_once(inner_object(json, "labels"), label, json_string(text), key, err);
     if (name)

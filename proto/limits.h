@@ -64,6 +64,14 @@ enum {
     LIMIT_IDLE_SECONDS = 120,
 };
 
+/* What a fleet may have. */
+enum {
+    LIMIT_FLEET_MACHINES = 250,
+    LIMIT_FLEET_TARGETS = 2 * LIMIT_FLEET_MACHINES + 1, /* hosts, CPU models, and any */
+    LIMIT_MACHINE_NAME_BYTES = 128,                     /* a host name, or a CPU model */
+    LIMIT_FLEET_MESSAGE_BYTES = 256 << 20,              /* a job or a result, in all its parts */
+};
+
 /* A job's code and memory lie between these addresses. */
 #define LIMIT_LOWEST_ADDRESS 0x10000ULL
 #define LIMIT_ADDRESS_END 0x7ffffffff000ULL

@@ -17,6 +17,12 @@ CREATE TABLE hosts (
     core_type TEXT AS (description ->> 'core_type') STORED
 ) STRICT;
 
+-- The other daemons of a fleet, as they last announced themselves.
+CREATE TABLE machines (
+    id TEXT PRIMARY KEY,
+    announcement TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE batches (
     id TEXT PRIMARY KEY,
     submitted INTEGER NOT NULL,
@@ -45,6 +51,7 @@ CREATE TABLE queue (
     submitted INTEGER NOT NULL,
     submitter TEXT, -- the name of the token; NULL without tokens
     cpu INTEGER NOT NULL, -- -1 for any
+    target TEXT, -- in a fleet, 'any', 'host:NAME' or 'cpu:MODEL'; NULL for this daemon's workers
     request TEXT NOT NULL,
     UNIQUE (submission, position)
 ) STRICT;
@@ -190,6 +197,7 @@ CREATE TABLE comparison_queue (
     threshold REAL NOT NULL,
     absolute REAL NOT NULL,
     family_size INTEGER NOT NULL, -- values that the comparison judges
+    target TEXT, -- as in table queue
     PRIMARY KEY (comparison, position)
 ) STRICT, WITHOUT ROWID;
 

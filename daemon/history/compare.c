@@ -57,10 +57,12 @@ static uint32_t plan_pair(const struct compare_terms *terms, const struct pair *
     for (size_t i = 0; terms->measures && i < count; i++)
         open += items[i].open;
     if (open)
-        out->orders[out->waiting++] = (struct pair_order){.benchmark = out->total,
-                                                          .base = pair->base->ended,
-                                                          .head = pair->head->ended,
-                                                          .tolerance = tolerance};
+        out->orders[out->waiting++] =
+            (struct pair_order){.benchmark = out->total,
+                                .base = pair->base->ended,
+                                .head = pair->head->ended,
+                                .tolerance = tolerance,
+                                .host = json_incref((json_t *)pair->head->host)};
     for (size_t i = 0; i < count; i++) {
         if (open)
             json_decref(items[i].detail);

@@ -24,8 +24,7 @@ static struct item_side side_of(const struct stored_job *job, const char *key)
     return (struct item_side){value ? value->value : NAN, job && job->stable};
 }
 
-static struct item open_item(const struct pair *pair, const struct tolerance *tolerance,
-                             const char *key)
+struct item item_open(const struct pair *pair, const struct tolerance *tolerance, const char *key)
 {
     return (struct item){.pair = *pair,
                          .key = key,
@@ -115,21 +114,21 @@ size_t items_of_pair(const struct pair *pair, const struct tolerance *tolerance,
         pair->head && (pair->head->value_count || !pair->base) ? pair->head : pair->base;
     size_t count = 0;
 
-    out[0] = open_item(pair, tolerance, shown->value_count ? shown->values[0].key : NULL);
+    out[0] = item_open(pair, tolerance, shown->value_count ? shown->values[0].key : NULL);
     close_if_unfit(out, must_match);
     if (!out->open || !pair->base || !pair->head)
         return 1;
     for (size_t i = 0; i < pair->base->value_count; i++) {
         struct item *const item = &out[count++];
 
-        *item = open_item(pair, tolerance, pair->base->values[i].key);
+        *item = item_open(pair, tolerance, pair->base->values[i].key);
         if (isnan(item->head.value))
             item_close(item, VERDICT_MISSING, json_string("head lacks this value"));
     }
     for (size_t i = 0; i < pair->head->value_count; i++) {
         if (stored_value_find(pair->base, pair->head->values[i].key))
             continue;
-        out[count] = open_item(pair, tolerance, pair->head->values[i].key);
+        out[count] = item_open(pair, tolerance, pair->head->values[i].key);
         item_close(&out[count++], VERDICT_NO_BASELINE, json_string("base lacks this value"));
     }
     return count;

@@ -33,6 +33,9 @@ enum { MOST_PAIR_ITEMS = 2 * STORED_VALUES };
 /* In the order of enum job_output; then NULL. */
 extern const char *const item_output_names[];
 
+/* An item without a verdict. */
+struct item item_open(const struct pair *pair, const struct tolerance *tolerance, const char *key);
+
 /* Makes at least one item, and gives the verdicts that need no statistics. must_match has a bit for
  * each job_output whose change is a failure. */
 size_t items_of_pair(const struct pair *pair, const struct tolerance *tolerance,

@@ -28,40 +28,81 @@ bool batches_reply(struct request *request, const struct job_ref *ref,
     return true;
 }
 
-static bool check_job(void *pool, json_t *json, int32_t *cpu, struct error *err)
+/* A batch's jobs, each once for every target that it has. */
+struct placed_batch {
+    struct placer placer;
+    struct batch batch;
+};
+
+static bool add_job(struct placed_batch *placed, const struct job *job,
+                    const struct batch_entry *entry, struct error *err)
+{
+    struct placement placement;
+    bool ok = placer_place(&placed->placer, job, &placement, err);
+
+    for (size_t i = 0; ok && i < placement.count; i++)
+        ok = body_add_entry(
+            &placed->batch,
+            &(struct batch_entry){entry->text, entry->size, job->cpu, placement.targets[i]}, err);
+    return ok;
+}
+
+static bool check_job(void *placed, json_t *json, const struct batch_entry *entry,
+                      struct error *err)
 {
     struct job job;
 
     if (!job_parse(json, &job, err))
         return false;
-    *cpu = job.cpu;
+    const bool ok = add_job(placed, &job, entry, err);
     job_free(&job);
-    return pool_check_cpu(pool, *cpu, err);
+    return ok;
 }
 
-static bool queue_batch(struct request *request, struct job_ref *ref, struct error *err)
+/* Queues the batch if reading it went well, and frees it and the body before the wait. */
+static bool submit(struct request *request, struct placed_batch *placed, bool was_read,
+                   const struct wait_terms *terms, struct error *err)
 {
-    struct batch batch = {.defaults = json_incref(request->fields)};
-    size_t size = 0;
-    const char *const text = request_text(request, &size);
-    const bool ok = (request->fields ? body_parse_ndjson : body_parse_batch)(
-                        text, size, check_job, request->pool, &batch, err) &&
-                    pool_submit_batch(request->pool, &request->origin, &batch, ref, err);
+    struct job_ref ref;
+    const bool ok =
+        was_read && pool_submit_batch(request->pool, &request->origin, &placed->batch, &ref, err);
 
-    body_free_batch(&batch);
+    body_free_batch(&placed->batch);
+    placer_free(&placed->placer);
     request_drop_body(request);
-    return ok;
+    if (!ok)
+        return false;
+    pool_wait(request->pool, &ref, &terms->patience);
+    return batches_reply(request, &ref, terms, true, NULL, err);
 }
 
 bool batches_submit(struct request *request, struct error *err)
 {
+    struct placed_batch placed = {.placer.fleet = request->fleet};
+    struct batch given = {.defaults = json_incref(request->fields)};
     struct wait_terms terms;
-    struct job_ref ref;
+    size_t size = 0;
+    const char *const text = request_text(request, &size);
+    const bool ok = request_wait_terms(request, &terms, err) &&
+                    (request->fields ? body_parse_ndjson : body_parse_batch)(text, size, check_job,
+                                                                             &placed, &given, err);
 
-    if (!request_wait_terms(request, &terms, err) || !queue_batch(request, &ref, err))
-        return false;
-    pool_wait(request->pool, &ref, &terms.patience);
-    return batches_reply(request, &ref, &terms, true, NULL, err);
+    placed.batch.defaults = json_incref(given.defaults);
+    body_free_batch(&given);
+    return submit(request, &placed, ok, &terms, err);
+}
+
+bool batches_submit_job(struct request *request, struct job *job, const struct wait_terms *terms,
+                        struct error *err)
+{
+    struct placed_batch placed = {.placer.fleet = request->fleet};
+    struct wait_terms gated = *terms;
+
+    placed.batch.defaults = json_incref(job->json);
+    const bool ok = add_job(&placed, job, &(struct batch_entry){.text = "{}", .size = 2}, err);
+    job_free(job);
+    gated.gate_if_ended = terms->patience.seconds > 0;
+    return submit(request, &placed, ok, &gated, err);
 }
 
 static bool read_id(const struct request *request, struct job_ref *out, struct error *err)

@@ -111,31 +111,35 @@ json_t *body_parse_job(const char *text, size_t size, struct error *err)
     return NULL;
 }
 
-/* Reads one job's JSON, which the caller owns, and notes where it is. */
-static json_t *take_entry(struct scanner *scanner, struct batch *batch, struct error *err)
+bool body_add_entry(struct batch *batch, const struct batch_entry *entry, struct error *err)
 {
-    if (batch->count == LIMIT_BATCH_JOBS) {
-        error_set(err, ERROR_TOO_LARGE, "a batch has at most %d jobs; split it", LIMIT_BATCH_JOBS);
-        return NULL;
-    }
+    if (batch->count == LIMIT_BATCH_JOBS)
+        return error_set(err, ERROR_TOO_LARGE, "a batch has at most %d jobs; split it",
+                         LIMIT_BATCH_JOBS);
     /* Grows at each power of two. */
     if ((batch->count & (batch->count - 1)) == 0) {
         void *const grown =
             reallocarray(batch->entries, MAX_OF(2 * batch->count, 1), sizeof *batch->entries);
-        if (!grown) {
-            error_out_of_memory(err);
-            return NULL;
-        }
+        if (!grown)
+            return error_out_of_memory(err);
         batch->entries = grown;
     }
+    batch->entries[batch->count++] = *entry;
+    return true;
+}
+
+/* Reads one job's JSON, which the caller owns, and notes where it is. */
+static json_t *take_entry(struct scanner *scanner, struct batch *batch, struct error *err)
+{
     has_more(scanner);
 
-    const char *const text = scanner->at;
+    struct batch_entry entry = {.text = scanner->at};
     json_t *const job = take_value(scanner, err);
-    if (job)
-        batch->entries[batch->count++] =
-            (struct batch_entry){.text = text, .size = (uint32_t)(scanner->at - text)};
-    return job;
+    entry.size = (uint32_t)(scanner->at - entry.text);
+    if (job && body_add_entry(batch, &entry, err))
+        return job;
+    json_decref(job);
+    return NULL;
 }
 
 static bool take_jobs(struct scanner *scanner, struct batch *batch, struct error *err)
@@ -223,10 +227,10 @@ static bool check_entries(struct batch *batch, const char *start, job_checker *c
                          "the defaults, once for each job, are over %d MiB; split the batch",
                          LIMIT_BATCH_DEFAULTS_BYTES >> 20);
     for (uint32_t i = 0; i < batch->count; i++) {
-        struct batch_entry *const entry = &batch->entries[i];
+        const struct batch_entry *const entry = &batch->entries[i];
         json_t *const job = json_loadb(entry->text, entry->size, JSON_DECODE_ANY, NULL);
         const bool ok = job && defaults_apply(batch->defaults, job)
-                            ? check(context, job, &entry->cpu, err)
+                            ? check(context, job, entry, err)
                             : error_out_of_memory(err);
         json_decref(job);
         if (!ok)

@@ -99,10 +99,13 @@ bool comparisons_submit(struct request *request, struct error *err)
     struct comparison comparison = {0};
     struct wishes wishes;
     struct job_ref ref;
+    struct placer placer = {.fleet = request->fleet};
     const bool ok = read_wishes(request, &wishes, err) && terms_adopt_body(request, err) &&
                     plan(request, true, &comparison, err) &&
+                    placer_place_pairs(&placer, &comparison, err) &&
                     pool_submit_comparison(request->pool, &request->origin, &comparison, &ref, err);
 
+    placer_free(&placer);
     comparison_free(&comparison);
     return ok && await_and_reply(request, &ref, &wishes, true, err);
 }

@@ -5,6 +5,7 @@
 
 #include "daemon/history/callgrind.h"
 #include "daemon/history/series.h"
+#include "daemon/http/batches.h"
 #include "daemon/http/body.h"
 #include "daemon/http/listing.h"
 #include "daemon/http/reply.h"
@@ -44,10 +45,9 @@ static bool reply_job(struct request *request, const struct job_ref *ref,
     enum job_state state = STATE_QUEUED;
     const bool printed = print_job(request, ref, &buffer, &state, err);
 
-    /* A job that is posted and waited for is its own gate, so that curl --fail stops a build. */
     const bool ended = state >= STATE_DONE;
     struct wait_terms effective = *terms;
-    effective.gate |= submitted && ended && terms->patience.seconds > 0;
+    effective.gate_if_ended = submitted && terms->patience.seconds > 0;
     if (!reply_buffer(request,
                       reply_status_of_work(&effective, submitted, ended, state == STATE_DONE),
                       TYPE_JSON, &buffer, printed, err))
@@ -127,15 +127,33 @@ static bool read_job(struct request *request, struct job *out, struct error *err
     return parsed;
 }
 
+/* Takes over the job's members. */
+static bool submit(struct request *request, struct job *job, const struct wait_terms *terms,
+                   struct error *err)
+{
+    struct placer placer = {.fleet = request->fleet};
+    struct placement placement;
+    struct job_ref ref;
+
+    if (job->on.kind == ON_EACH_CPU)
+        return batches_submit_job(request, job, terms, err);
+    const bool placed = placer_place(&placer, job, &placement, err);
+    placer_free(&placer);
+    if (!placed)
+        job_free(job);
+    return placed &&
+           pool_submit_job(request->pool, &request->origin, job, placement.targets[0],
+                           &terms->patience, &ref, err) &&
+           reply_job(request, &ref, terms, true, err);
+}
+
 bool jobs_submit(struct request *request, struct error *err)
 {
     struct wait_terms terms;
     struct job job;
-    struct job_ref ref;
 
     return request_wait_terms(request, &terms, err) && read_job(request, &job, err) &&
-           pool_submit_job(request->pool, &request->origin, &job, &terms.patience, &ref, err) &&
-           reply_job(request, &ref, &terms, true, err);
+           submit(request, &job, &terms, err);
 }
 
 bool jobs_inspect(struct request *request, struct error *err)
@@ -178,16 +196,40 @@ bool jobs_cancel(struct request *request, struct error *err)
            reply_job(request, &ref, &(struct wait_terms){0}, false, err);
 }
 
+/* A replay runs where its original did, as nearly as that can still be. */
+static bool place_replay(const struct request *request, json_t *json, struct error *err)
+{
+    json_t *const host = store_load_ended_host(request->store, request->id, err);
+    const json_t *const cpu = json_object_get(json, "cpu");
+    struct job job = {.cpu = json_is_number(cpu) ? (int32_t)json_number_value(cpu) : JOB_ANY_CPU};
+    struct placer placer = {.fleet = request->fleet};
+    struct placement placement;
+    struct error ignored;
+
+    if (!host)
+        return false;
+    json_t *const wish = placer_wish_like(&placer, host);
+    if ((wish && !target_read_wish(wish, &job.on, &ignored)) ||
+        !placer_place(&placer, &job, &placement, &ignored))
+        json_object_del(json, "cpu");
+    json_object_del(json, "on");
+    if (wish && fleet_health(request->fleet).joined)
+        json_object_set(json, "on", wish);
+    json_decref(wish);
+    json_decref(host);
+    placer_free(&placer);
+    return true;
+}
+
 /* The label keeps the replay out of its original's series and comparisons. */
 static bool read_replay(const struct request *request, struct job *out, struct error *err)
 {
     json_t *const json = store_load_ended_request(request->store, request->id, err);
-    const json_t *const cpu = json_object_get(json, "cpu");
 
-    if (!json)
+    if (!json || !place_replay(request, json, err)) {
+        json_decref(json);
         return false;
-    if (cpu && !pool_check_cpu(request->pool, (int32_t)json_number_value(cpu), err))
-        json_object_del(json, "cpu");
+    }
     const bool ok = json_object_set_new(json, "labels",
                                         json_pack("{ss}", SERIES_REPLAY_LABEL, request->id)) == 0
                         ? job_parse(json, out, err) ||
@@ -202,11 +244,9 @@ bool jobs_replay(struct request *request, struct error *err)
 {
     struct wait_terms terms;
     struct job job;
-    struct job_ref ref;
 
     return request_wait_terms(request, &terms, err) && read_replay(request, &job, err) &&
-           pool_submit_job(request->pool, &request->origin, &job, &terms.patience, &ref, err) &&
-           reply_job(request, &ref, &terms, true, err);
+           submit(request, &job, &terms, err);
 }
 
 bool jobs_list(struct request *request, struct error *err)

@@ -101,6 +101,15 @@ static void print_usage(FILE *out, const struct usage *usage)
                 (double)one->used_us / US_PER_SECOND);
 }
 
+static void print_fleet(FILE *out, struct fleet_health fleet)
+{
+    if (!fleet.joined)
+        return;
+    print_one(out, "fleet_connected", "gauge", fleet.connected, "1 while NATS is reached.");
+    print_one(out, "fleet_hosts", "gauge", fleet.machines, "Machines that are known.");
+    print_one(out, "fleet_hosts_alive", "gauge", fleet.alive, "Of those, the ones that answer.");
+}
+
 bool metrics_show(struct request *request, struct error *err)
 {
     struct usage usage;
@@ -118,6 +127,7 @@ bool metrics_show(struct request *request, struct error *err)
                   "The database and its log.");
         print_one(out, "database_failing", "gauge", store_is_failing(request->store),
                   "1 while writes fail.");
+        print_fleet(out, fleet_health(request->fleet));
         print_traffic(out, request->traffic);
         print_replies(out, request->reply_counts);
     }

@@ -120,7 +120,7 @@ unsigned reply_status_of_work(const struct wait_terms *terms, bool submitted, bo
 {
     if (terms->gate && !ended)
         return MHD_HTTP_GATEWAY_TIMEOUT;
-    if (terms->gate)
+    if (terms->gate || (terms->gate_if_ended && ended))
         return passed ? MHD_HTTP_OK : MHD_HTTP_UNPROCESSABLE_CONTENT;
     if (submitted && (!ended || terms->patience.seconds <= 0))
         return MHD_HTTP_ACCEPTED;

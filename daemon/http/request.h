@@ -3,15 +3,16 @@
 
 #include <microhttpd.h>
 
+#include "daemon/fleet/placement.h"
 #include "daemon/http/traffic.h"
-#include "daemon/pool/pool.h"
 
-enum { REQUEST_ID_SIZE = 64 };
+enum { REQUEST_ID_SIZE = LIMIT_MACHINE_NAME_BYTES + 1 };
 
 struct request {
     struct MHD_Connection *connection;
     struct store *store;
     struct pool *pool;
+    struct fleet *fleet;
     struct traffic *traffic;
     struct reply_counts *reply_counts;
     struct origin origin; /* goes to the pool with any work that the request makes */
@@ -35,7 +36,9 @@ struct request {
 /* How a caller wants to wait for a job or a batch. */
 struct wait_terms {
     struct patience patience;
-    bool gate; /* the status says whether it passed */
+    bool gate;          /* the status says whether it passed */
+    bool gate_if_ended; /* as for a job that is posted and waited for, so that curl --fail stops a
+                           build */
 };
 
 /* NULL if absent. */

@@ -53,6 +53,8 @@ const struct route routes[] = {
     {"POST", "/v1/imports", imports_submit, QUERY("label.", "host", "gate"),
      .body_limit = LIMIT_IMPORT_BODY_BYTES},
     {"GET", "/v1/host", .handle = service_host},
+    {"GET", "/v1/hosts", .handle = hosts_list},
+    {"DELETE", "/v1/hosts/{id}", .handle = hosts_forget},
     {"POST", "/v1/host/checks", .handle = service_check_host},
     {"GET", "/v1/events", .handle = service_events},
     {"GET", "/metrics", .handle = metrics_show},

@@ -28,6 +28,7 @@ route_handler batches_submit, batches_show, batches_cancel, batches_stream;
 route_handler sweeps_submit, sweeps_show;
 route_handler analysis_show, instructions_list, instructions_diff;
 route_handler results_list, results_delete, results_delete_one;
+route_handler hosts_list, hosts_forget;
 route_handler metrics_show;
 route_handler web_page, web_file;
 route_handler service_host, service_check_host, service_events, service_health, service_openapi,

@@ -29,6 +29,7 @@ struct server {
     struct reply_counts *reply_counts;
     struct store *store;
     struct pool *pool;
+    struct fleet *fleet;
     atomic_uint requests; /* under way */
 };
 
@@ -171,6 +172,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         *request = (struct request){.connection = connection,
                                     .store = server->store,
                                     .pool = server->pool,
+                                    .fleet = server->fleet,
                                     .traffic = &server->traffic,
                                     .reply_counts = server->reply_counts,
                                     .started_us = clock_now_us(CLOCK_MONOTONIC)};
@@ -276,7 +278,7 @@ static bool start_serving(struct server *server, const struct listener *listener
 
 struct server *server_start(struct listener *listener, struct tokens *tokens,
                             const struct server_settings *settings, struct store *store,
-                            struct pool *pool, struct error *err)
+                            struct pool *pool, struct fleet *fleet, struct error *err)
 {
     struct server *const server = malloc(sizeof *server);
 
@@ -287,7 +289,8 @@ struct server *server_start(struct listener *listener, struct tokens *tokens,
     *server = (struct server){.tokens = tokens->count ? tokens : NULL,
                               .reply_counts = metrics_create(),
                               .store = store,
-                              .pool = pool};
+                              .pool = pool,
+                              .fleet = fleet};
     traffic_init(&server->traffic, settings->max_connections,
                  (size_t)settings->max_in_flight_mib << 20);
     if ((server->reply_counts || error_out_of_memory(err)) &&

@@ -1,6 +1,7 @@
 /* The HTTP API. Each connection has a thread, so a request that waits holds up no other. */
 #pragma once
 
+#include "daemon/fleet/fleet.h"
 #include "daemon/http/listener.h"
 #include "daemon/http/tokens.h"
 #include "daemon/pool/pool.h"
@@ -16,7 +17,7 @@ struct server_settings {
  * err. */
 struct server *server_start(struct listener *listener, struct tokens *tokens,
                             const struct server_settings *settings, struct store *store,
-                            struct pool *pool, struct error *err);
+                            struct pool *pool, struct fleet *fleet, struct error *err);
 
 /* Sends the server a request. One that has all the connections it may is busy, and counts as
  * answering. */

@@ -20,7 +20,9 @@ bool service_check_host(struct request *request, struct error *err)
 
 bool service_events(struct request *request, struct error *err)
 {
-    return reply_json(request, MHD_HTTP_OK, pool_list_events(request->pool), err);
+    json_t *const events = pool_list_events(request->pool, err);
+
+    return events && reply_json(request, MHD_HTTP_OK, events, err);
 }
 
 bool service_health(struct request *request, struct error *err)

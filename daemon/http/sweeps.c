@@ -17,11 +17,13 @@ struct sweep {
     bool decodes;
     struct form_list forms;
     struct batch batch;
+    int32_t cpu;
+    struct placer placer;
+    struct placement placement;
 };
 
-/* The other fields are those of each job. Gives the jobs' cpu. */
-static bool read_defaults(const struct request *request, struct sweep *sweep, int32_t *cpu,
-                          struct error *err)
+/* The other fields are those of each job. */
+static bool read_defaults(struct sweep *sweep, struct error *err)
 {
     static const char *const per_job[] = {"instruction", "asm", "hex", "object", "forms", "name"};
     struct job job;
@@ -46,9 +48,10 @@ static bool read_defaults(const struct request *request, struct sweep *sweep, in
     json_decref(sample);
     if (!ok)
         return false;
-    *cpu = job.cpu;
+    sweep->cpu = job.cpu;
+    const bool placed = placer_place_by_model(&sweep->placer, &job, &sweep->placement, err);
     job_free(&job);
-    return pool_check_cpu(request->pool, *cpu, err);
+    return placed;
 }
 
 static bool check_spelling(const json_t *body, struct error *err)
@@ -70,8 +73,7 @@ static bool check_spelling(const json_t *body, struct error *err)
     return true;
 }
 
-static bool read_sweep(const struct request *request, struct sweep *sweep, int32_t *cpu,
-                       struct error *err)
+static bool read_sweep(const struct request *request, struct sweep *sweep, struct error *err)
 {
     size_t size = 0;
     const char *const text = request_text(request, &size);
@@ -86,8 +88,7 @@ static bool read_sweep(const struct request *request, struct sweep *sweep, int32
     if (!sweep->body)
         return false;
     if (!check_spelling(sweep->body, err) ||
-        !form_filter_read(sweep->body, "", &sweep->filter, err) ||
-        !read_defaults(request, sweep, cpu, err))
+        !form_filter_read(sweep->body, "", &sweep->filter, err) || !read_defaults(sweep, err))
         return false;
     return enumerate_forms(&sweep->filter, &sweep->forms, err) &&
            (sweep->forms.count ||
@@ -114,8 +115,21 @@ static void print_names(FILE *out, const char **names, size_t count, int (*fold)
     }
 }
 
+/* Takes over text, which may be NULL. */
+static bool add_job(struct sweep *sweep, char *text, const char *target, struct error *err)
+{
+    if (!text)
+        return error_out_of_memory(err);
+    if (body_add_entry(&sweep->batch,
+                       &(struct batch_entry){text, (uint32_t)strlen(text), sweep->cpu, target},
+                       err))
+        return true;
+    free(text);
+    return false;
+}
+
 /* The one job of a sweep in mode decode. Its name depends on the filter alone. */
-static bool add_corpus_job(struct sweep *sweep, int32_t cpu)
+static char *corpus_job(const struct sweep *sweep)
 {
     const struct form_filter *const filter = &sweep->filter;
     char hash[HASH_TEXT_SIZE];
@@ -128,7 +142,7 @@ static bool add_corpus_job(struct sweep *sweep, int32_t cpu)
     }
     char *const name = text_buffer_close(&buffer);
     if (!name)
-        return false;
+        return NULL;
     if (buffer.size > LIMIT_NAME_BYTES) {
         hex_hash(name, buffer.size, hash);
         snprintf(name, buffer.size, "corpus %s", hash);
@@ -139,48 +153,66 @@ static bool add_corpus_job(struct sweep *sweep, int32_t cpu)
     char *const text = json_dumps(job, TEXT_EXACT);
     json_decref(job);
     free(name);
-    if (text)
-        sweep->batch.entries[sweep->batch.count++] =
-            (struct batch_entry){text, (uint32_t)strlen(text), cpu};
-    return text != NULL;
+    return text;
 }
 
-static bool make_batch(struct sweep *sweep, int32_t cpu)
+static bool add_skipped(struct sweep *sweep, const struct form *form, const char *target,
+                        struct error *err)
 {
-    struct batch *const batch = &sweep->batch;
-    bool ok = (batch->entries = calloc(sweep->forms.count + 1, sizeof *batch->entries)) &&
-              (batch->skipped = json_array());
+    json_t *const json = form_skip_to_json(form);
+
+    if (target && form->skip == SKIP_MISSING_EXTENSION)
+        json_object_set_new(
+            json, "detail",
+            json_sprintf("%s lacks %s",
+                         target_name(target, TARGET_CPU) ?: target_name(target, TARGET_HOST),
+                         form->missing_extension));
+    return !json_array_append_new(sweep->batch.skipped, json) || error_out_of_memory(err);
+}
+
+/* A form that no CPU would run is listed as skipped only for the first target. */
+static bool add_forms(struct sweep *sweep, const char *target, bool first, struct error *err)
+{
+    json_t *const extensions = target ? placer_extensions(&sweep->placer, target) : NULL;
+    bool ok = extensions || !target || error_out_of_memory(err);
 
     for (size_t i = 0; ok && i < sweep->forms.count; i++) {
-        const struct form *const form = &sweep->forms.items[i];
-        char *job;
+        struct form form = sweep->forms.items[i];
+        char *job = NULL;
 
-        if (form->skip) {
-            ok = !json_array_append_new(batch->skipped, form_skip_to_json(form));
-            continue;
-        }
-        if (sweep->decodes)
-            continue;
-        const int size = asprintf(&job, "{\"instruction\":\"%s\"}", form->text);
-        ok = size > 0;
-        if (ok)
-            batch->entries[batch->count++] = (struct batch_entry){job, (uint32_t)size, cpu};
+        if (extensions)
+            form_fit(&form, extensions);
+        if (form.skip == SKIP_MISSING_EXTENSION || (form.skip && first))
+            ok = add_skipped(sweep, &form, target, err);
+        else if (!form.skip && !sweep->decodes)
+            ok = add_job(sweep,
+                         asprintf(&job, "{\"instruction\":\"%s\"}", form.text) > 0 ? job : NULL,
+                         target, err);
     }
-    return ok && (!sweep->decodes || add_corpus_job(sweep, cpu));
+    json_decref(extensions);
+    return ok && (!sweep->decodes || add_job(sweep, corpus_job(sweep), target, err));
+}
+
+static bool make_batch(struct sweep *sweep, struct error *err)
+{
+    bool ok = (sweep->batch.skipped = json_array()) || error_out_of_memory(err);
+
+    for (size_t i = 0; ok && i < sweep->placement.count; i++)
+        ok = add_forms(sweep, sweep->placement.targets[i], i == 0, err);
+    return ok;
 }
 
 static bool queue_sweep(const struct request *request, struct job_ref *ref, struct error *err)
 {
-    struct sweep sweep = {0};
-    int32_t cpu = JOB_ANY_CPU;
-    const bool ok = read_sweep(request, &sweep, &cpu, err) &&
-                    (make_batch(&sweep, cpu) || error_out_of_memory(err)) &&
+    struct sweep sweep = {.placer.fleet = request->fleet};
+    const bool ok = read_sweep(request, &sweep, err) && make_batch(&sweep, err) &&
                     pool_submit_batch(request->pool, &request->origin, &sweep.batch, ref, err);
 
     for (uint32_t i = 0; i < sweep.batch.count; i++)
         free((char *)sweep.batch.entries[i].text);
     json_decref(sweep.batch.skipped);
     body_free_batch(&sweep.batch);
+    placer_free(&sweep.placer);
     free(sweep.forms.items);
     form_filter_free(&sweep.filter);
     json_decref(sweep.body);

@@ -412,3 +412,33 @@ size_t isa_extensions(const ZydisDecodedInstruction *instruction,
                                             has(requirement->features[count])};
     return count;
 }
+
+json_t *isa_list_extensions(void)
+{
+    json_t *const seen = json_object();
+    json_t *const names = json_array();
+
+    pthread_once(&machine_read, read_machine);
+    for (size_t set = 0; set < COUNT_OF(requirements); set++) {
+        for (size_t i = 0; i < ISA_MAX_EXTENSIONS; i++) {
+            const struct feature *const feature = requirements[set].features[i];
+
+            if (feature && has(feature) && !json_object_get(seen, feature->name) &&
+                !json_object_set_new(seen, feature->name, json_true()))
+                json_array_append_new(names, json_string(feature->name));
+        }
+    }
+    json_decref(seen);
+    return names;
+}
+
+const char *isa_missing_among(const ZydisDecodedInstruction *instruction, const json_t *extensions)
+{
+    struct isa_extension needed[ISA_MAX_EXTENSIONS];
+    const size_t count = isa_extensions(instruction, needed);
+
+    for (size_t i = 0; i < count; i++)
+        if (!json_object_get(extensions, needed[i].name))
+            return needed[i].name;
+    return NULL;
+}

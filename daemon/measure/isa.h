@@ -2,6 +2,7 @@
 #pragma once
 
 #include <Zydis/Zydis.h>
+#include <jansson.h>
 #include <stdbool.h>
 
 /* NULL if the set runs here; else the name of an extension that it needs and this machine lacks,
@@ -22,3 +23,9 @@ enum { ISA_MAX_EXTENSIONS = 3 };
 /* What the instruction needs beyond the first x86-64. Returns how many. */
 size_t isa_extensions(const ZydisDecodedInstruction *instruction,
                       struct isa_extension out[ISA_MAX_EXTENSIONS]);
+
+/* The names of those that are present, as an array. NULL when out of memory. */
+json_t *isa_list_extensions(void);
+
+/* As isa_missing_for_instruction, for the machine that has these: the keys of an object. */
+const char *isa_missing_among(const ZydisDecodedInstruction *instruction, const json_t *extensions);

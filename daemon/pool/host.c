@@ -43,7 +43,7 @@ static json_t *integer_field(const json_t *fields, const char *key)
     return text && end != text ? json_integer(value) : NULL;
 }
 
-json_t *host_describe(const struct worker_cpu *worker)
+json_t *host_describe(const struct worker_cpu *worker, const char *hostname)
 {
     json_t *const cpu = host_read_fields("/proc/cpuinfo", worker->cpu);
     json_t *const process = host_read_fields("/proc/self/status", worker->cpu);
@@ -53,7 +53,7 @@ json_t *host_describe(const struct worker_cpu *worker)
     // clang-format off
     json_t *const host = json_pack(
         "{so? sO? sO? so? so? so? ss? sO? ss ss sO?}",
-        "hostname", json_string(system.nodename),
+        "hostname", json_string(hostname ? hostname : system.nodename),
         "cpu_model", json_object_get(cpu, "model name"),
         "vendor", json_object_get(cpu, "vendor_id"),
         "family", integer_field(cpu, "cpu family"),

@@ -13,11 +13,15 @@
  * jobs, so one never waits for a batch to give up a lane. */
 enum { LANES_PER_WORKER = 4 };
 
+/* Charged as each job is taken, so that equals take turns. */
+enum { TURN_US = 100 };
+
 /* A job that was taken from the queue. */
 struct task {
     struct job_ref ref;
     struct job *job; /* NULL until it is loaded */
     bool urgent;     /* someone may be waiting for this very job */
+    struct guest *guest;
 };
 
 /* A thread that runs jobs for a worker. It stays on the daemon's CPUs. */
@@ -60,6 +64,9 @@ struct pool {
     struct worker *workers;
     size_t worker_count;
     struct queue_limits limits;
+    bool in_fleet;
+    json_t *host; /* the first worker's, if there is one */
+    int64_t host_id;
 
     pthread_mutex_t lock;
     struct queue queue;
@@ -67,6 +74,11 @@ struct pool {
     size_t held;     /* submissions that hold their job */
     bool stopping;
     struct endings ended;
+
+    pthread_cond_t news;
+    bool has_news, has_recalled;
+    size_t target_count;
+    char targets[LIMIT_FLEET_TARGETS][TARGET_SIZE];
 };
 
 /* Counts through the lanes of all workers. */
@@ -83,7 +95,19 @@ void lanes_dispatch(struct pool *pool);
 /* Stops the lane's run. */
 void lane_interrupt(const struct lane *lane);
 
+/* Stops the runs of a job or a whole batch, which then end as cancelled. */
+void lanes_cancel(const struct pool *pool, const struct job_ref *ref);
+
 struct task task_take(struct pool *pool, struct submission *submission, uint32_t index);
+
+/* Counts the time that a task has had, once it has run. */
+void task_charge(struct pool *pool, struct task *task, int64_t used_us);
+
+/* As pool_target. */
+const char *pool_intern_target(struct pool *pool, const char *text);
+
+/* Ends pool_await_news. */
+void pool_signal_news(struct pool *pool);
 
 /* ---- Without it */
 
@@ -92,17 +116,26 @@ bool lane_start(struct lane *lane, struct error *err);
 /* An index, or ANY_WORKER for a cpu that is none of them. */
 int16_t pool_worker_index(const struct pool *pool, int32_t cpu);
 
+/* For a slot. target is NULL, or one of the pool's own. */
+int16_t pool_taker_index(const struct pool *pool, const char *target, int32_t cpu);
+
+/* NULL without workers. */
+const char *pool_clock_name(const struct pool *pool);
+
 /* Reads the job from the store unless the task has it. A job that this version refuses is loaded
  * as far as it can be, with refusal filled. */
 bool task_load(struct pool *pool, struct task *task, struct error *refusal, struct error *err);
 
 /* Has the store end the job. */
-bool task_end(struct pool *pool, const struct task *task, const struct worker *worker,
+bool task_end(struct pool *pool, const struct task *task, int64_t host_id,
               const struct result *result, const struct error *outcome, struct error *err);
 
 /* The same for a comparison's pair, as store_end_pair says. */
 bool task_end_pair(struct pool *pool, const struct task *task, struct item_list *items,
                    struct error *err);
+
+/* Takes a job out of the queue, and wakes those who wait for it. context is the pool. */
+void task_note_ended(void *context, const struct job_ref *ref);
 
 /* For a task that could not be loaded or ended because of err: queues it again, unless the store
  * does not have it. */

@@ -4,15 +4,14 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/eventfd.h>
 
-#include "daemon/history/remeasure.h"
 #include "daemon/log.h"
+#include "daemon/pool/remote.h"
 #include "daemon/store/clock.h"
 
 enum {
-    /* Charged as each job is taken, so that equals take turns. */
-    TURN_US = 100,
     RETRY_MS = 1000,
     GRACE_MS = 1000, /* beyond a job's timeout, before its worker is overdue */
 };
@@ -62,6 +61,18 @@ void lanes_dispatch(struct pool *pool)
 void lane_interrupt(const struct lane *lane)
 {
     eventfd_write(lane->cancel_fd, 1);
+}
+
+void lanes_cancel(const struct pool *pool, const struct job_ref *ref)
+{
+    for (size_t i = 0; i < pool->worker_count * LANES_PER_WORKER; i++) {
+        struct lane *const lane = pool_lane(pool, i);
+        if (lane->busy && !strcmp(lane->task.ref.submission, ref->submission) &&
+            (ref->position == POSITION_WHOLE_BATCH || ref->position == lane->task.ref.position)) {
+            lane->cancelled = true;
+            lane_interrupt(lane);
+        }
+    }
 }
 
 static void allow_one_run(const struct lane *lane)
@@ -119,6 +130,11 @@ static void run_job(struct lane *lane, struct result *result, struct error *outc
     lane->executing = false;
 }
 
+static int64_t time_used_us(const struct lane *lane)
+{
+    return lane->started_us ? clock_now_us(CLOCK_MONOTONIC) - lane->started_us : 0;
+}
+
 /* Charges the job's time. False if the job should run again after a restart: a failure during a
  * shutdown may be the shutdown's doing. */
 static bool settle_run(struct lane *lane, struct error *outcome)
@@ -126,11 +142,7 @@ static bool settle_run(struct lane *lane, struct error *outcome)
     struct pool *const pool = lane->worker->pool;
 
     pthread_mutex_lock(&pool->lock);
-    struct submission *const submission = queue_find(&pool->queue, &lane->task.ref);
-    const int64_t used_us = lane->started_us ? clock_now_us(CLOCK_MONOTONIC) - lane->started_us : 0;
-    queue_charge(&pool->queue, submission, used_us);
-    submission->account->used_us += used_us;
-    lane->task.urgent |= submission->queued == 0;
+    task_charge(pool, &lane->task, time_used_us(lane));
     if (lane->cancelled)
         outcome->code = ERROR_CANCELLED;
     const bool keep = !pool->stopping || lane->cancelled || outcome->code == ERROR_NONE;
@@ -148,14 +160,14 @@ static bool run_and_end_job(struct lane *lane, struct error *err)
     if (ok && !outcome.code)
         run_job(lane, &result, &outcome);
     if (ok && settle_run(lane, &outcome))
-        ok = task_end(pool, &lane->task, lane->worker, &result, &outcome, err);
+        ok = task_end(pool, &lane->task, lane->worker->host_id, &result, &outcome, err);
     result_free(&result);
     task_free_job(lane->task.job);
     return ok;
 }
 
-static bool run_side_of_pair(void *context, struct job *job, struct result *result,
-                             struct error *outcome)
+static bool run_on_bench(void *context, struct job *job, struct result *result,
+                         struct error *outcome)
 {
     struct lane *const lane = context;
 
@@ -168,7 +180,7 @@ static bool run_side_of_pair(void *context, struct job *job, struct result *resu
 static bool run_and_end_pair(struct lane *lane, struct error *err)
 {
     struct pool *const pool = lane->worker->pool;
-    const struct bench bench = {lane->worker->host, run_side_of_pair, lane};
+    const struct bench bench = {lane->worker->host, run_on_bench, lane};
     struct item_list items = {0};
     struct error outcome;
     bool ok = remeasure_pair(pool->store, &lane->task.ref, &bench, &items, &outcome, err);
@@ -180,6 +192,18 @@ static bool run_and_end_pair(struct lane *lane, struct error *err)
     }
     item_list_free(&items);
     return ok;
+}
+
+static void run_guest(struct lane *lane)
+{
+    struct guest *const guest = lane->task.guest;
+    const struct bench bench = {lane->worker->host, run_on_bench, lane};
+    struct error outcome = {.code = guest->work(guest, &bench)};
+    const int64_t used_us = time_used_us(lane);
+    const bool finished = settle_run(lane, &outcome) && outcome.code != ERROR_CANCELLED;
+
+    task_note_ended(lane->worker->pool, &lane->task.ref);
+    guest->left(guest, finished, used_us);
 }
 
 static void run_task(struct lane *lane)
@@ -208,7 +232,7 @@ static void *run_tasks(void *context)
             continue;
         }
         pthread_mutex_unlock(&pool->lock);
-        run_task(lane);
+        (lane->task.guest ? run_guest : run_task)(lane);
         pthread_mutex_lock(&pool->lock);
         if (lane->cancelled)
             eventfd_read(lane->cancel_fd, &ignored);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/log.h"
 #include "daemon/pool/host.h"
 #include "daemon/pool/survey.h"
 
@@ -28,11 +29,12 @@ bool pool_check_cpu(const struct pool *pool, int32_t cpu, struct error *err)
 
 enum { MAX_INSPECTIONS = 4 };
 
-static bool add_worker(struct pool *pool, const struct worker_cpu *cpu, struct error *err)
+static bool add_worker(struct pool *pool, const struct worker_cpu *cpu, const char *hostname,
+                       struct error *err)
 {
     struct worker *const worker = &pool->workers[pool->worker_count++];
 
-    *worker = (struct worker){.pool = pool, .cpu = cpu->cpu, .host = host_describe(cpu)};
+    *worker = (struct worker){.pool = pool, .cpu = cpu->cpu, .host = host_describe(cpu, hostname)};
     for (size_t i = 0; i < LANES_PER_WORKER; i++)
         worker->lanes[i] =
             (struct lane){.worker = worker, .wake = PTHREAD_COND_INITIALIZER, .cancel_fd = -1};
@@ -48,8 +50,23 @@ static bool add_worker(struct pool *pool, const struct worker_cpu *cpu, struct e
     return true;
 }
 
+static bool describe_self(struct pool *pool, const char *hostname, struct error *err)
+{
+    pool->host = pool->worker_count ? json_incref(pool->workers[0].host)
+                                    : host_describe(&(struct worker_cpu){0}, hostname);
+    return (pool->host || error_out_of_memory(err)) &&
+           store_add_host(pool->store, pool->host, &pool->host_id, err);
+}
+
+/* The daemon may have lost its workers or its fleet since the job was accepted. Outside a fleet,
+ * all targets are one, which nothing serves: no job runs on a machine that it was not meant for. */
+static const char *resume_target(struct pool *pool, const char *stored)
+{
+    return pool_intern_target(pool, stored && pool->in_fleet ? stored : TARGET_ANY);
+}
+
 static bool resume_job(void *context, const struct job_ref *ref, uint32_t total, int32_t cpu,
-                       const char *submitter, struct error *err)
+                       const char *target, const char *submitter, struct error *err)
 {
     struct pool *const pool = context;
     struct account *const account = queue_account(&pool->queue, submitter);
@@ -59,15 +76,18 @@ static bool resume_job(void *context, const struct job_ref *ref, uint32_t total,
         submission = queue_add(&pool->queue, account, ref, total);
     if (!submission)
         return error_out_of_memory(err);
-    submission->slots[queue_index(ref)].worker = pool_worker_index(pool, cpu);
+    if ((target || !pool->worker_count) && !(target = resume_target(pool, target)))
+        return error_set(err, ERROR_STORAGE, "the queue has over %d targets", LIMIT_FLEET_TARGETS);
+    submission->slots[queue_index(ref)].worker = pool_taker_index(pool, target, cpu);
     queue_set_state(&pool->queue, submission, queue_index(ref), SLOT_QUEUED);
     return true;
 }
 
-static bool start(struct pool *pool, const struct topology *topology, struct error *err)
+static bool start(struct pool *pool, const struct topology *topology, const char *hostname,
+                  struct error *err)
 {
-    queue_init(&pool->queue, topology->worker_count);
-    pool->workers = calloc(topology->worker_count, sizeof *pool->workers);
+    queue_init(&pool->queue, topology->worker_count, pool->in_fleet ? LIMIT_FLEET_TARGETS : 1);
+    pool->workers = calloc(topology->worker_count + 1, sizeof *pool->workers);
     if (!pool->workers)
         return error_out_of_memory(err);
     sem_init(&pool->inspections, 0, MAX_INSPECTIONS);
@@ -76,10 +96,10 @@ static bool start(struct pool *pool, const struct topology *topology, struct err
     if (!pool->tools.linker)
         return false;
     for (size_t i = 0; i < topology->worker_count; i++)
-        if (!add_worker(pool, &topology->workers[i], err))
+        if (!add_worker(pool, &topology->workers[i], hostname, err))
             return false;
-    pool->survey = survey_create(pool, topology, err);
-    if (!pool->survey)
+    if (!describe_self(pool, hostname, err) ||
+        (pool->worker_count && !(pool->survey = survey_create(pool, topology, err))))
         return false;
 
     pthread_mutex_lock(&pool->lock);
@@ -87,12 +107,15 @@ static bool start(struct pool *pool, const struct topology *topology, struct err
                     store_scan_pairs(pool->store, resume_job, pool, err);
     if (ok)
         lanes_dispatch(pool);
+    if (ok && pool->target_count && !pool->in_fleet)
+        LOG("some queued jobs cannot run here; they wait until they are cancelled, or the daemon "
+            "joins a fleet");
     pthread_mutex_unlock(&pool->lock);
     return ok;
 }
 
 struct pool *pool_create(struct store *store, const struct topology *topology,
-                         struct queue_limits limits, struct error *err)
+                         const struct pool_settings *settings, struct error *err)
 {
     struct pool *const pool = malloc(sizeof *pool);
 
@@ -100,8 +123,12 @@ struct pool *pool_create(struct store *store, const struct topology *topology,
         error_out_of_memory(err);
         return NULL;
     }
-    *pool = (struct pool){.store = store, .limits = limits, .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (start(pool, topology, err))
+    *pool = (struct pool){.store = store,
+                          .limits = settings->limits,
+                          .in_fleet = settings->in_fleet,
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .news = PTHREAD_COND_INITIALIZER};
+    if (start(pool, topology, settings->hostname, err))
         return pool;
     pool_stop(pool);
     pool_destroy(pool);
@@ -146,6 +173,7 @@ void pool_destroy(struct pool *pool)
         trip_times_destroy(pool->workers[i].trip_times);
         json_decref(pool->workers[i].host);
     }
+    json_decref(pool->host);
     survey_destroy(pool->survey);
     assembler_destroy(pool->tools.assembler);
     linker_destroy(pool->tools.linker);
@@ -164,10 +192,16 @@ struct pool_load pool_read_load(struct pool *pool)
     return load;
 }
 
+const char *pool_clock_name(const struct pool *pool)
+{
+    return pool->worker_count ? result_clock_name(station_clock(pool->workers[0].station)) : NULL;
+}
+
 json_t *pool_describe(struct pool *pool)
 {
     const struct worker *const first = &pool->workers[0];
-    const char *const no_pmu = events_cycles(station_events(first->station))->unavailable;
+    const char *const no_pmu =
+        pool->worker_count ? events_cycles(station_events(first->station))->unavailable : "";
     json_t *const workers = json_array();
 
     for (const struct worker *worker = first; worker < first + pool->worker_count; worker++)
@@ -177,11 +211,12 @@ json_t *pool_describe(struct pool *pool)
                                         "core_type", json_object_get(worker->host, "core_type")));
     const struct pool_load load = pool_read_load(pool);
     json_t *const machine =
-        json_pack("{sO so ss s{ss*} s{sI sI sI}}", "host", first->host, "workers", workers, "clock",
-                  result_clock_name(station_clock(first->station)), "unavailable", "pmu",
-                  no_pmu[0] ? no_pmu : NULL, "queue", "queued", (json_int_t)load.queued, "running",
-                  (json_int_t)load.running, "limit", (json_int_t)pool->limits.total);
-    if (survey_describe(pool->survey, machine))
+        json_pack("{sO so ss? s{ss*} s{sI sI sI}}", "host", pool->host, "workers", workers, "clock",
+                  pool_clock_name(pool), "unavailable", "pmu", no_pmu[0] ? no_pmu : NULL, "queue",
+                  "queued", (json_int_t)load.queued, "running", (json_int_t)load.running, "limit",
+                  (json_int_t)pool->limits.total);
+    if (pool->survey ? survey_describe(pool->survey, machine)
+                     : !json_object_set_new(machine, "checks", json_array()))
         return machine;
     json_decref(machine);
     return NULL;
@@ -189,11 +224,18 @@ json_t *pool_describe(struct pool *pool)
 
 void pool_survey(struct pool *pool)
 {
-    survey_repeat(pool->survey);
+    if (pool->survey)
+        survey_repeat(pool->survey);
 }
 
-json_t *pool_list_events(const struct pool *pool)
+json_t *pool_list_events(const struct pool *pool, struct error *err)
 {
+    if (!pool->worker_count) {
+        error_set(err, ERROR_NOT_FOUND,
+                  "this daemon has no workers, and so no events; ask a machine that measures");
+        return NULL;
+    }
+    error_out_of_memory(err);
     return events_list(station_events(pool->workers[0].station));
 }
 

@@ -18,6 +18,12 @@ struct queue_limits {
     uint32_t total, per_token;
 };
 
+struct pool_settings {
+    struct queue_limits limits;
+    char *hostname; /* NULL for the kernel's */
+    bool in_fleet;
+};
+
 struct queue_filter {
     bool queued, running;
     const char *submitter; /* NULL for any */
@@ -26,7 +32,7 @@ struct queue_filter {
 /* Starts the workers, and resumes the jobs that were left in the queue. On failure returns NULL
  * and fills err. */
 struct pool *pool_create(struct store *store, const struct topology *topology,
-                         struct queue_limits limits, struct error *err);
+                         const struct pool_settings *settings, struct error *err);
 
 /* Ends all waits, and refuses new jobs. Running jobs are stopped, and stay queued on disk. */
 void pool_stop(struct pool *pool);
@@ -40,9 +46,11 @@ bool pool_check_cpu(const struct pool *pool, int32_t cpu, struct error *err);
 
 /* Queues a job, and waits for it as pool_wait does. True means that it is on disk. Frees the job's
  * members either way. A full queue is ERROR_BUSY, and a submitter's full share ERROR_QUOTA. A retry
- * queues nothing, and gives origin's earlier work. */
+ * queues nothing, and gives origin's earlier work. Targets, here and below, come from pool_target.
+ */
 bool pool_submit_job(struct pool *pool, const struct origin *origin, struct job *job,
-                     const struct patience *patience, struct job_ref *out, struct error *err);
+                     const char *target, const struct patience *patience, struct job_ref *out,
+                     struct error *err);
 
 /* As pool_submit_job, without the wait. */
 bool pool_submit_batch(struct pool *pool, const struct origin *origin, const struct batch *batch,
@@ -78,9 +86,11 @@ bool pool_is_overdue(struct pool *pool);
 /* Repeats the checks of GET /v1/host that measure; takes some seconds at most. */
 void pool_survey(struct pool *pool);
 
-/* The bodies of GET /v1/host and GET /v1/events. NULL when out of memory. */
+/* The body of GET /v1/host. NULL when out of memory. */
 json_t *pool_describe(struct pool *pool);
-json_t *pool_list_events(const struct pool *pool);
+
+/* The body of GET /v1/events. NULL on failure, as when there are no workers. */
+json_t *pool_list_events(const struct pool *pool, struct error *err);
 
 /* The body of POST /v1/inspect, made on the calling thread; NULL with a job error. */
 json_t *pool_inspect(struct pool *pool, const struct job *job, struct error *err);

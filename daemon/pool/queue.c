@@ -19,9 +19,10 @@ static int compare_ids(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-void queue_init(struct queue *queue, size_t worker_count)
+void queue_init(struct queue *queue, size_t worker_count, size_t target_count)
 {
-    *queue = (struct queue){.worker_count = worker_count};
+    *queue =
+        (struct queue){.worker_count = worker_count, .taker_count = worker_count + target_count};
     TAILQ_INIT(&queue->all);
 }
 
@@ -50,12 +51,12 @@ struct account *queue_account(struct queue *queue, const char *submitter)
     LIST_FOREACH (account, &queue->accounts, link)
         if (!strcmp(account->name, submitter))
             return account;
-    account = calloc(1, sizeof *account + (queue->worker_count + 1) * sizeof *account->singles);
+    account = calloc(1, sizeof *account + (queue->taker_count + 1) * sizeof *account->singles);
     if (!account)
         return NULL;
     snprintf(account->name, sizeof account->name, "%s", submitter);
     TAILQ_INIT(&account->batches);
-    for (size_t i = 0; i <= queue->worker_count; i++)
+    for (size_t i = 0; i <= queue->taker_count; i++)
         TAILQ_INIT(&account->singles[i]);
     LIST_INSERT_HEAD(&queue->accounts, account, link);
     return account;
@@ -75,7 +76,7 @@ struct submission *queue_add(struct queue *queue, struct account *account,
     submission->count = count;
     submission->arrival = ++queue->arrivals;
     if (submission->is_batch)
-        submission->cursors = calloc(queue->worker_count, sizeof *submission->cursors);
+        submission->cursors = calloc(queue->taker_count, sizeof *submission->cursors);
     if ((submission->is_batch && !submission->cursors) ||
         !tsearch(submission, &queue->by_id, compare_ids)) {
         free_submission(submission);
@@ -127,7 +128,11 @@ static void mark_queued(struct queue *queue, struct submission *submission, uint
             level_with_others(submission);
         TAILQ_INSERT_TAIL(ready_list(submission), submission, ready_link);
     }
-    for (size_t i = 0; submission->is_batch && i < queue->worker_count; i++)
+
+    const int16_t taker = submission->slots[index].worker;
+    const size_t first = taker == ANY_WORKER ? 0 : (size_t)taker;
+    const size_t end = taker == ANY_WORKER ? queue->worker_count : first + 1;
+    for (size_t i = first; submission->is_batch && i < end; i++)
         if (submission->cursors[i] > index)
             submission->cursors[i] = index;
 }
@@ -181,34 +186,34 @@ void queue_set_state(struct queue *queue, struct submission *submission, uint32_
     submission->unended = submission->unended + (before == SLOT_ENDED) - (state == SLOT_ENDED);
 }
 
-static struct submission *next_single(const struct account *account, size_t worker)
+static struct submission *next_single(const struct account *account, size_t worker, bool local)
 {
-    struct submission *const any = TAILQ_FIRST(&account->singles[0]);
+    struct submission *const any = local ? TAILQ_FIRST(&account->singles[0]) : NULL;
     struct submission *const own = TAILQ_FIRST(&account->singles[worker + 1]);
 
     return !own || (any && any->arrival < own->arrival) ? any : own;
 }
 
-static bool advance_cursor(struct submission *batch, size_t worker)
+static bool advance_cursor(struct submission *batch, size_t worker, bool local)
 {
     uint32_t *const cursor = &batch->cursors[worker];
 
     for (; *cursor < batch->count; ++*cursor) {
         const struct slot *const slot = &batch->slots[*cursor];
         if (slot->state == SLOT_QUEUED &&
-            (slot->worker == ANY_WORKER || slot->worker == (int)worker))
+            ((local && slot->worker == ANY_WORKER) || slot->worker == (int)worker))
             return true;
     }
     return false;
 }
 
-static struct submission *next_batch(const struct account *account, size_t worker)
+static struct submission *next_batch(const struct account *account, size_t worker, bool local)
 {
     struct submission *best = NULL;
     struct submission *batch = NULL;
 
     TAILQ_FOREACH (batch, &account->batches, ready_link)
-        if ((!best || batch->served_us < best->served_us) && advance_cursor(batch, worker))
+        if ((!best || batch->served_us < best->served_us) && advance_cursor(batch, worker, local))
             best = batch;
     return best;
 }
@@ -226,10 +231,11 @@ struct submission *queue_next(const struct queue *queue, size_t worker, bool sin
     const struct account *account = NULL;
     struct submission *batch = NULL;
     struct submission *single = NULL;
+    const bool local = worker < queue->worker_count;
 
     LIST_FOREACH (account, &queue->active, active_link) {
-        batch = less_served(batch, next_batch(account, worker));
-        single = less_served(single, next_single(account, worker));
+        batch = less_served(batch, next_batch(account, worker, local));
+        single = less_served(single, next_single(account, worker, local));
     }
     *index = 0;
     if (singles_only && batch && single &&
@@ -250,7 +256,7 @@ void queue_list(const struct queue *queue, const struct queue_filter *filter, in
     out->next = 0;
     TAILQ_FOREACH (submission, &queue->all, all_link) {
         const struct job_ref first = queue_ref(submission, 0);
-        if (id_is_comparison(&first) ||
+        if (id_is_comparison(&first) || submission->guest ||
             (filter->submitter && strcmp(filter->submitter, submission->account->name) != 0))
             continue;
         for (uint32_t i = 0; i < submission->count; i++) {

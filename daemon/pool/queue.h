@@ -11,12 +11,14 @@ enum { ANY_WORKER = -1 };
 enum slot_state { SLOT_ENDED, SLOT_QUEUED, SLOT_TAKEN, SLOT_RUNNING };
 
 struct slot {
-    int16_t worker; /* an index, or ANY_WORKER */
+    int16_t worker; /* the index of a taker, or ANY_WORKER */
     uint8_t state;  /* enum slot_state */
+    bool lent;      /* taken by a target, and no ending has come back */
 };
 
 struct waiter;
 struct account;
+struct guest;
 
 /* A single job, or a batch. */
 struct submission {
@@ -24,10 +26,11 @@ struct submission {
     struct account *account;
     bool is_batch;
     uint32_t count, queued, unended;
-    int64_t arrival;   /* counts up from 1 */
-    int64_t served_us; /* time that its jobs have had */
-    uint32_t *cursors; /* of a batch, by worker: no job for it lies before this position */
-    struct job *held;  /* a single job that need not be loaded; the pool owns it */
+    int64_t arrival;     /* counts up from 1 */
+    int64_t served_us;   /* time that its jobs have had */
+    uint32_t *cursors;   /* of a batch, by taker: no job for it lies before this position */
+    struct job *held;    /* a single job that need not be loaded; the pool owns it */
+    struct guest *guest; /* set if its one job is another daemon's, and so not in the store */
     LIST_HEAD(, waiter) waiters;
     TAILQ_ENTRY(submission) all_link, ready_link;
     struct slot slots[];
@@ -44,19 +47,19 @@ struct account {
     int64_t used_us;   /* all the time that its jobs have had */
     LIST_ENTRY(account) link, active_link;
     struct submission_list batches;
-    struct submission_list singles[]; /* [0] for any worker, then one for each */
+    struct submission_list singles[]; /* [0] for any worker, then one for each taker */
 };
 
 struct queue {
     void *by_id;
     struct submission_list all;
     LIST_HEAD(, account) accounts, active;
-    size_t worker_count;
+    size_t worker_count, taker_count; /* the takers are the workers, then a fleet's targets */
     size_t unended, running;
     int64_t arrivals;
 };
 
-void queue_init(struct queue *queue, size_t worker_count);
+void queue_init(struct queue *queue, size_t worker_count, size_t target_count);
 
 void queue_free(struct queue *queue);
 
@@ -86,7 +89,7 @@ static inline struct job_ref queue_ref(const struct submission *submission, uint
 void queue_set_state(struct queue *queue, struct submission *submission, uint32_t index,
                      enum slot_state state);
 
-/* The job that this worker should take, of the submitter who has had the least time: from the batch
+/* The job that this taker should take, of the submitter who has had the least time: from the batch
  * that has had the least, else the oldest single job. NULL if there is none. With singles_only,
  * also if all who have single jobs are well ahead of someone who has a batch. */
 struct submission *queue_next(const struct queue *queue, size_t worker, bool singles_only,

@@ -72,10 +72,12 @@ static bool enqueue(struct pool *pool, struct account *account, const struct job
         pool->held += held != NULL;
         release(pool, account, jobs->count);
         for (uint32_t i = 0; i < jobs->count; i++) {
-            submission->slots[i].worker = pool_worker_index(pool, jobs->entries[i].cpu);
+            submission->slots[i].worker =
+                pool_taker_index(pool, jobs->entries[i].target, jobs->entries[i].cpu);
             queue_set_state(&pool->queue, submission, i, SLOT_QUEUED);
         }
         lanes_dispatch(pool);
+        pool_signal_news(pool);
     }
     pthread_mutex_unlock(&pool->lock);
     return submission != NULL;
@@ -95,18 +97,21 @@ static bool enqueue_stored(struct pool *pool, struct account *account, bool stor
 
 /* Takes over job. */
 static bool admit(struct pool *pool, const struct origin *origin, struct job *job,
-                  const struct job_ref *ref, const struct patience *patience, struct error *err)
+                  const char *target, const struct job_ref *ref, const struct patience *patience,
+                  struct error *err)
 {
-    const struct batch alone = {.entries = &(struct batch_entry){.cpu = job->cpu}, .count = 1};
-    struct account *const account =
-        pool_check_cpu(pool, job->cpu, err) ? reserve(pool, origin, 1, err) : NULL;
+    const struct batch alone = {.entries = &(struct batch_entry){.cpu = job->cpu, .target = target},
+                                .count = 1};
+    struct account *const account = reserve(pool, origin, 1, err);
     struct admission *const admission =
-        account ? store_begin_job(pool->store, origin, ref, job, err) : NULL;
+        account ? store_begin_job(pool->store, origin, ref, job, target, err) : NULL;
     struct patience early = *patience, rest = *patience;
     struct error ignored;
 
-    /* The job runs while it is written, unless that is likely to fail. */
-    if (admission && !store_is_failing(pool->store) && enqueue(pool, account, ref, &alone, job)) {
+    /* The job runs while it is written, unless that is likely to fail, or it must be read back to
+     * be sent. */
+    if (admission && !target && !store_is_failing(pool->store) &&
+        enqueue(pool, account, ref, &alone, job)) {
         early.seconds = MIN_OF(patience->seconds, HEAD_START_SECONDS);
         rest.seconds -= early.seconds;
         pool_wait(pool, ref, &early);
@@ -126,7 +131,8 @@ static bool admit(struct pool *pool, const struct origin *origin, struct job *jo
 }
 
 bool pool_submit_job(struct pool *pool, const struct origin *origin, struct job *job,
-                     const struct patience *patience, struct job_ref *out, struct error *err)
+                     const char *target, const struct patience *patience, struct job_ref *out,
+                     struct error *err)
 {
     if (origin->earlier.submission[0]) {
         job_free(job);
@@ -143,7 +149,7 @@ bool pool_submit_job(struct pool *pool, const struct origin *origin, struct job 
     *own = *job;
     *job = (struct job){0};
     *out = id_create(POSITION_SINGLE);
-    return admit(pool, origin, own, out, patience, err);
+    return admit(pool, origin, own, target, out, patience, err);
 }
 
 bool pool_submit_batch(struct pool *pool, const struct origin *origin, const struct batch *batch,
@@ -176,7 +182,8 @@ bool pool_submit_comparison(struct pool *pool, const struct origin *origin,
     if (!pairs.entries)
         return error_out_of_memory(err);
     for (uint32_t i = 0; i < pairs.count; i++)
-        pairs.entries[i].cpu = JOB_ANY_CPU;
+        pairs.entries[i] =
+            (struct batch_entry){.cpu = JOB_ANY_CPU, .target = comparison->orders[i].target};
 
     struct account *const account = reserve(pool, origin, pairs.count, err);
     *out = id_create_comparison();
@@ -257,18 +264,6 @@ struct withdrawal {
     size_t count;
 };
 
-static void interrupt_lanes(const struct pool *pool, const struct job_ref *ref)
-{
-    for (size_t i = 0; i < pool->worker_count * LANES_PER_WORKER; i++) {
-        struct lane *const lane = pool_lane(pool, i);
-        if (lane->busy && !strcmp(lane->task.ref.submission, ref->submission) &&
-            (ref->position == POSITION_WHOLE_BATCH || ref->position == lane->task.ref.position)) {
-            lane->cancelled = true;
-            lane_interrupt(lane);
-        }
-    }
-}
-
 static bool withdraw(struct pool *pool, const struct job_ref *ref, struct withdrawal *out)
 {
     struct submission *const submission = find_unended(pool, ref);
@@ -281,12 +276,14 @@ static bool withdraw(struct pool *pool, const struct job_ref *ref, struct withdr
     if (!out->positions)
         return false;
     for (uint32_t i = first; i < first + count; i++) {
-        if (submission->slots[i].state == SLOT_QUEUED) {
+        if (submission->slots[i].state == SLOT_QUEUED || submission->slots[i].lent) {
+            pool->has_recalled |= submission->slots[i].lent;
             out->task = task_take(pool, submission, i);
             out->positions[out->count++] = out->task.ref.position;
         }
     }
-    interrupt_lanes(pool, ref);
+    lanes_cancel(pool, ref);
+    pool_signal_news(pool);
     return true;
 }
 
@@ -308,7 +305,7 @@ bool pool_cancel(struct pool *pool, const struct job_ref *ref, struct error *err
         ok = ok && (id_is_comparison(ref)
                         ? task_end_pair(pool, task, &(struct item_list){0}, err)
                         : task_load(pool, task, &refusal, err) &&
-                              task_end(pool, task, &pool->workers[0], &no_result, &cancelled, err));
+                              task_end(pool, task, pool->host_id, &no_result, &cancelled, err));
         if (!ok)
             task_give_back(pool, &task->ref, err);
         ok = ok || err->code == ERROR_NOT_FOUND;

@@ -7,12 +7,23 @@ struct task task_take(struct pool *pool, struct submission *submission, uint32_t
 {
     const struct task task = {.ref = queue_ref(submission, index),
                               .job = submission->held,
-                              .urgent = !submission->is_batch};
+                              .urgent = !submission->is_batch,
+                              .guest = submission->guest};
 
     pool->held -= submission->held != NULL;
     submission->held = NULL;
+    submission->slots[index].lent = false;
     queue_set_state(&pool->queue, submission, index, SLOT_TAKEN);
     return task;
+}
+
+void task_charge(struct pool *pool, struct task *task, int64_t used_us)
+{
+    struct submission *const submission = queue_find(&pool->queue, &task->ref);
+
+    queue_charge(&pool->queue, submission, used_us);
+    submission->account->used_us += used_us;
+    task->urgent |= submission->queued == 0;
 }
 
 bool task_load(struct pool *pool, struct task *task, struct error *refusal, struct error *err)
@@ -31,7 +42,7 @@ bool task_load(struct pool *pool, struct task *task, struct error *refusal, stru
     return task->job || error_out_of_memory(err);
 }
 
-static void note_ended(void *context, const struct job_ref *ref)
+void task_note_ended(void *context, const struct job_ref *ref)
 {
     struct pool *const pool = context;
     struct waiter *waiter = NULL;
@@ -52,16 +63,16 @@ static void note_ended(void *context, const struct job_ref *ref)
     pthread_mutex_unlock(&pool->lock);
 }
 
-bool task_end(struct pool *pool, const struct task *task, const struct worker *worker,
+bool task_end(struct pool *pool, const struct task *task, int64_t host_id,
               const struct result *result, const struct error *outcome, struct error *err)
 {
     const struct ending ending = {.ref = task->ref,
                                   .job = task->job,
-                                  .host = worker->host_id,
+                                  .host = host_id,
                                   .result = result,
                                   .error = outcome,
                                   .urgent = task->urgent,
-                                  .on_stored = note_ended,
+                                  .on_stored = task_note_ended,
                                   .context = pool};
 
     usage_count_ending(pool, result, outcome->code);
@@ -71,18 +82,19 @@ bool task_end(struct pool *pool, const struct task *task, const struct worker *w
 bool task_end_pair(struct pool *pool, const struct task *task, struct item_list *items,
                    struct error *err)
 {
-    return store_end_pair(pool->store, &task->ref, items, task->urgent, note_ended, pool, err);
+    return store_end_pair(pool->store, &task->ref, items, task->urgent, task_note_ended, pool, err);
 }
 
 void task_give_back(struct pool *pool, const struct job_ref *ref, const struct error *err)
 {
     if (err->code == ERROR_NOT_FOUND) {
-        note_ended(pool, ref);
+        task_note_ended(pool, ref);
         return;
     }
     pthread_mutex_lock(&pool->lock);
     queue_set_state(&pool->queue, queue_find(&pool->queue, ref), queue_index(ref), SLOT_QUEUED);
     lanes_dispatch(pool);
+    pool_signal_news(pool);
     pthread_mutex_unlock(&pool->lock);
 }
 

@@ -113,8 +113,8 @@ static bool take_workers(const struct planner *planner, const char *cpu_list, st
         return true;
     hwloc_bitmap_list_snprintf(present_list, sizeof present_list, present);
     return error_set(err, ERROR_INVALID,
-                     "cpus: cannot use \"%s\"; give a list such as 2-5,8 out of CPUs %s", cpu_list,
-                     present_list);
+                     "cpus: cannot use \"%s\"; give a list such as 2-5,8 out of CPUs %s, or none",
+                     cpu_list, present_list);
 }
 
 /* Whole cores if any is left, else sibling threads, else it shares with the workers. */
@@ -139,9 +139,9 @@ static bool plan(const struct planner *planner, const char *cpu_list, const char
         return error_set(err, ERROR_INTERNAL, "the daemon may run on none of the machine's CPUs");
     if (!cpu_list)
         choose_workers(planner, isolated_list);
-    else if (!take_workers(planner, cpu_list, err))
+    else if (strcasecmp(cpu_list, "none") != 0 && !take_workers(planner, cpu_list, err))
         return false;
-    out->workers = calloc((size_t)hwloc_bitmap_weight(planner->workers), sizeof *out->workers);
+    out->workers = calloc((size_t)hwloc_bitmap_weight(planner->workers) + 1, sizeof *out->workers);
     if (!out->workers)
         return error_out_of_memory(err);
     for (int cpu = hwloc_bitmap_first(planner->workers); cpu >= 0;

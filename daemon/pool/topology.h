@@ -18,9 +18,9 @@ struct topology {
     cpu_set_t daemon_cpus; /* never empty */
 };
 
-/* cpu_list is such as "2-5,8", or NULL to choose: one thread of each isolated core, else of every
- * core but the first, all of one type. isolated_list has the same form. usable is where the daemon
- * was told to run. */
+/* cpu_list is such as "2-5,8", or "none", or NULL to choose: one thread of each isolated core, else
+ * of every core but the first, all of one type. isolated_list has the same form. usable is where
+ * the daemon was told to run. */
 bool topology_plan(const char *cpu_list, const char *isolated_list, const cpu_set_t *usable,
                    struct topology *out, struct error *err);
 

@@ -11,6 +11,8 @@ void comparison_free(struct comparison *comparison)
     free(comparison->label);
     free(comparison->base);
     free(comparison->head);
+    for (uint32_t i = 0; comparison->orders && i < comparison->waiting; i++)
+        json_decref(comparison->orders[i].host);
     free(comparison->orders);
     item_list_free(&comparison->items);
     *comparison = (struct comparison){0};
@@ -47,12 +49,12 @@ static void insert_comparison(struct database *db, void *context)
     for (uint32_t i = 0; i < comparison->waiting; i++) {
         const struct pair_order *const order = &comparison->orders[i];
 
-        database_run(db, "INSERT INTO comparison_queue VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        database_run(db, "INSERT INTO comparison_queue VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                      SQL_VALUES(sql_text(id), sql_integer(i), sql_integer(order->benchmark),
                                 sql_integer(order->base), sql_integer(order->head),
                                 sql_real(order->tolerance.threshold),
                                 sql_real(order->tolerance.absolute),
-                                sql_integer(order->family_size)));
+                                sql_integer(order->family_size), sql_text(order->target)));
     }
 }
 
@@ -114,14 +116,14 @@ bool store_scan_pairs(struct store *store, queue_visitor *visit, void *context, 
     if (!db)
         return false;
     sqlite3_stmt *const row = database_query(db,
-                                             "SELECT comparison, position, total, submitter"
+                                             "SELECT comparison, position, total, submitter, target"
                                              " FROM comparison_queue JOIN comparisons"
                                              " ON id = comparison ORDER BY comparison, position",
                                              NULL);
     while (ok && database_next(db, row)) {
         const struct job_ref ref = id_ref(sql_column_text(row, 0), sqlite3_column_int(row, 1));
         ok = visit(context, &ref, (uint32_t)sqlite3_column_int(row, 2), JOB_ANY_CPU,
-                   sql_column_text(row, 3), err);
+                   sql_column_text(row, 4), sql_column_text(row, 3), err);
     }
     return store_return_reader(store, db, err) && ok;
 }

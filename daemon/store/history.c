@@ -234,6 +234,24 @@ json_t *store_load_ended_request(struct store *store, const char *id, struct err
     return NULL;
 }
 
+json_t *store_load_ended_host(struct store *store, const char *id, struct error *err)
+{
+    struct database *const db = store_borrow_reader(store, err);
+
+    if (!db)
+        return NULL;
+    sqlite3_stmt *const row = database_row(
+        db, "SELECT description FROM jobs JOIN hosts ON hosts.id = host WHERE jobs.id = ?",
+        SQL_VALUES(sql_text(id)));
+    json_t *const host = row ? json_loads(sql_column_text(row, 0), 0, NULL) : NULL;
+    if (!host)
+        error_set(err, ERROR_NOT_FOUND, "there is no ended job %s", id);
+    if (store_return_reader(store, db, err))
+        return host;
+    json_decref(host);
+    return NULL;
+}
+
 bool item_list_add(struct item_list *list, uint32_t benchmark, const char *verdict, char *json)
 {
     struct stored_item *const grown =

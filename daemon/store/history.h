@@ -53,6 +53,9 @@ const struct stored_value *stored_value_find(const struct stored_job *job, const
 /* An ended job's whole request. The caller owns it. */
 json_t *store_load_ended_request(struct store *store, const char *id, struct error *err);
 
+/* The host that ran an ended job. The caller owns it. */
+json_t *store_load_ended_host(struct store *store, const char *id, struct error *err);
+
 /* ---- Comparisons */
 
 /* A difference within either bound is no change. */
@@ -66,6 +69,8 @@ struct pair_order {
     int64_t base, head; /* keys of jobs */
     struct tolerance tolerance;
     uint32_t family_size; /* values that the whole comparison judges */
+    json_t *host;         /* that measured head; only on the way into the store, as is target */
+    const char *target;
 };
 
 struct stored_item {
@@ -84,7 +89,7 @@ struct item_list {
 bool item_list_add(struct item_list *list, uint32_t benchmark, const char *verdict, char *json);
 void item_list_free(struct item_list *list);
 
-/* Owns all that it points to. */
+/* Owns all that it points to, but for targets. */
 struct comparison {
     char *label, *base, *head;
     uint32_t total, waiting, cancelled; /* benchmarks */

@@ -76,3 +76,16 @@ bool id_is_comparison(const struct job_ref *ref)
 {
     return ref->submission[0] == COMPARISON_MARK;
 }
+
+bool id_parse_task(const char *text, struct job_ref *out)
+{
+    char as_job[JOB_ID_SIZE];
+
+    if (*text != COMPARISON_MARK)
+        return id_parse_job(text, out);
+    snprintf(as_job, sizeof as_job, "0%s", text + 1);
+    if (!id_parse_job(as_job, out))
+        return false;
+    out->submission[0] = COMPARISON_MARK;
+    return true;
+}

@@ -29,3 +29,6 @@ void id_format(const struct job_ref *ref, char text[JOB_ID_SIZE]);
 struct job_ref id_create_comparison(void);
 bool id_parse_comparison(const char *text, struct job_ref *out);
 bool id_is_comparison(const struct job_ref *ref);
+
+/* A job, or a comparison's pair, as id_format prints it. */
+bool id_parse_task(const char *text, struct job_ref *out);

@@ -4,9 +4,6 @@
 #include "daemon/store/record.h"
 #include "daemon/store/writer.h"
 
-/* Absolute. */
-const char *store_path(const struct store *store);
-
 struct writer *store_writer(struct store *store);
 
 /* A connection for one short read. On failure returns NULL and fills err. */

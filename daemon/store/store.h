@@ -17,6 +17,9 @@ const char *store_state_name(enum job_state state);
 /* Creates or upgrades the database, and holds it against other daemons. */
 struct store *store_open(const char *path, struct error *err);
 
+/* Absolute. */
+const char *store_path(const struct store *store);
+
 /* From now on store_end_job never waits. */
 void store_begin_closing(struct store *store);
 
@@ -56,7 +59,7 @@ struct admission;
 /* Returns at once, so the job may run, and even end, meanwhile. store_await_job must follow. */
 struct admission *store_begin_job(struct store *store, const struct origin *origin,
                                   const struct job_ref *ref, const struct job *job,
-                                  struct error *err);
+                                  const char *target, struct error *err);
 
 /* True once the job is on disk. Frees admission. */
 bool store_await_job(struct store *store, struct admission *admission, struct error *err);
@@ -65,6 +68,7 @@ struct batch_entry {
     const char *text; /* a JSON object, without the defaults */
     uint32_t size;
     int32_t cpu;
+    const char *target;
 };
 
 struct batch {
@@ -81,7 +85,7 @@ bool store_add_batch(struct store *store, const struct origin *origin, const cha
 /* Calls visit for each job in the queue, oldest first, until it returns false. total is the size of
  * the job's submission. */
 typedef bool queue_visitor(void *context, const struct job_ref *ref, uint32_t total, int32_t cpu,
-                           const char *submitter, struct error *err);
+                           const char *target, const char *submitter, struct error *err);
 bool store_scan_queue(struct store *store, queue_visitor *visit, void *context, struct error *err);
 
 struct arrival {

@@ -14,12 +14,13 @@ enum { PIECE_JOBS = 2000, PIECE_BYTES = 1 << 20 };
 static void insert_entry(struct database *db, const struct origin *origin, const char *submission,
                          int64_t position, int64_t submitted_us, const struct batch_entry *entry)
 {
-    database_run(db,
-                 "INSERT INTO queue (submission, position, submitted, submitter, cpu, request)"
-                 " VALUES (?, ?, ?, nullif(?, ''), ?, ?)",
-                 SQL_VALUES(sql_text(submission), sql_integer(position), sql_integer(submitted_us),
-                            sql_text(origin->submitter), sql_integer(entry->cpu),
-                            sql_span(entry->text, entry->size)));
+    database_run(
+        db,
+        "INSERT INTO queue (submission, position, submitted, submitter, cpu, request, target)"
+        " VALUES (?, ?, ?, nullif(?, ''), ?, ?, ?)",
+        SQL_VALUES(sql_text(submission), sql_integer(position), sql_integer(submitted_us),
+                   sql_text(origin->submitter), sql_integer(entry->cpu),
+                   sql_span(entry->text, entry->size), sql_text(entry->target)));
 }
 
 struct admission {
@@ -28,13 +29,15 @@ struct admission {
     struct job_ref ref;
     int64_t submitted_us;
     int32_t cpu;
+    const char *target;
     char *request;
 };
 
 static void insert_job(struct database *db, void *context)
 {
     const struct admission *const job = context;
-    const struct batch_entry entry = {job->request, (uint32_t)strlen(job->request), job->cpu};
+    const struct batch_entry entry = {job->request, (uint32_t)strlen(job->request), job->cpu,
+                                      job->target};
 
     insert_entry(db, job->origin, job->ref.submission, job->ref.position, job->submitted_us,
                  &entry);
@@ -43,7 +46,7 @@ static void insert_job(struct database *db, void *context)
 
 struct admission *store_begin_job(struct store *store, const struct origin *origin,
                                   const struct job_ref *ref, const struct job *job,
-                                  struct error *err)
+                                  const char *target, struct error *err)
 {
     struct admission *const admission = malloc(sizeof *admission);
     char *const request = json_dumps(job->json, TEXT_EXACT);
@@ -59,6 +62,7 @@ struct admission *store_begin_job(struct store *store, const struct origin *orig
                                     .ref = *ref,
                                     .submitted_us = clock_now_us(CLOCK_REALTIME),
                                     .cpu = job->cpu,
+                                    .target = target,
                                     .request = request};
     writer_begin(store_writer(store), &admission->write);
     return admission;
@@ -207,16 +211,17 @@ bool store_scan_queue(struct store *store, queue_visitor *visit, void *context, 
 
     if (!db)
         return false;
-    sqlite3_stmt *const row = database_query(
-        db,
-        "SELECT submission, position, ifnull(total, 1), cpu, ifnull(submitter, '') FROM queue"
-        " LEFT JOIN batches ON batches.id = submission"
-        " WHERE position BETWEEN -1 AND ifnull(total, 0) - 1 ORDER BY serial",
-        NULL);
+    sqlite3_stmt *const row =
+        database_query(db,
+                       "SELECT submission, position, ifnull(total, 1), cpu, ifnull(submitter, ''), "
+                       "target FROM queue"
+                       " LEFT JOIN batches ON batches.id = submission"
+                       " WHERE position BETWEEN -1 AND ifnull(total, 0) - 1 ORDER BY serial",
+                       NULL);
     while (ok && database_next(db, row)) {
         const struct job_ref ref = id_ref(sql_column_text(row, 0), sqlite3_column_int(row, 1));
         ok = visit(context, &ref, (uint32_t)sqlite3_column_int(row, 2), sqlite3_column_int(row, 3),
-                   sql_column_text(row, 4), err);
+                   sql_column_text(row, 5), sql_column_text(row, 4), err);
     }
     return store_return_reader(store, db, err) && ok;
 }
@@ -235,6 +240,15 @@ static json_t *parse_request(const char *text, const char *defaults_text, struct
     return request;
 }
 
+/* Of the jobs that "each" has made, every one is for a single CPU model. */
+static void narrow_wish(json_t *request, const char *target)
+{
+    const char *const model = target_name(target, TARGET_CPU);
+
+    if (model && json_object_get(json_object_get(request, "on"), "each"))
+        json_object_set_new(request, "on", json_pack("{ss}", "cpu", model));
+}
+
 json_t *store_load_request(struct store *store, const struct job_ref *ref, struct arrival *arrival,
                            struct error *err)
 {
@@ -245,7 +259,7 @@ json_t *store_load_request(struct store *store, const struct job_ref *ref, struc
         return NULL;
     sqlite3_stmt *const row = database_row(
         db,
-        "SELECT request, contents.json, queue.submitted, ifnull(submitter, '') FROM queue"
+        "SELECT request, contents.json, queue.submitted, ifnull(submitter, ''), target FROM queue"
         " LEFT JOIN batches ON batches.id = submission"
         " LEFT JOIN contents ON contents.id = defaults"
         " WHERE submission = ? AND position = ?",
@@ -254,6 +268,8 @@ json_t *store_load_request(struct store *store, const struct job_ref *ref, struc
         request = parse_request(sql_column_text(row, 0), sql_column_text(row, 1), err);
     else
         error_set(err, ERROR_NOT_FOUND, "the job is not in the queue");
+    if (request)
+        narrow_wish(request, sql_column_text(row, 4));
     if (row && arrival) {
         arrival->submitted_us = sqlite3_column_int64(row, 2);
         snprintf(arrival->submitter, sizeof arrival->submitter, "%s", sql_column_text(row, 3));

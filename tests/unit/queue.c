@@ -11,7 +11,7 @@ static struct queue queue;
 
 static void create(void)
 {
-    queue_init(&queue, WORKERS);
+    queue_init(&queue, WORKERS, 0);
 }
 
 static void destroy(void)

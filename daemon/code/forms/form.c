@@ -222,6 +222,18 @@ void form_describe(const struct encoding *encoding, struct form *out)
     memcpy(out->sample, encoding->bytes, info->length);
 }
 
+void form_fit(struct form *form, const json_t *extensions)
+{
+    ZydisDecodedInstruction info;
+
+    if ((form->skip && form->skip != SKIP_MISSING_EXTENSION) ||
+        ZYAN_FAILED(ZydisDecoderDecodeInstruction(decode_decoder(), NULL, form->sample,
+                                                  form->sample_length, &info)))
+        return;
+    form->missing_extension = isa_missing_among(&info, extensions);
+    form->skip = form->missing_extension ? SKIP_MISSING_EXTENSION : SKIP_NONE;
+}
+
 json_t *form_to_json(const struct form *form)
 {
     const bool known = form->skip != SKIP_NO_ENCODING;

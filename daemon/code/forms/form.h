@@ -31,6 +31,9 @@ struct form {
 
 void form_describe(const struct encoding *encoding, struct form *out);
 
+/* Sets skip and missing_extension for another machine, whose extensions are an object's keys. */
+void form_fit(struct form *form, const json_t *extensions);
+
 /* Memory if it loads or stores; else vector if it uses MMX, vector, mask or tile registers. */
 enum form_class form_classify(const struct instruction *instruction);
 

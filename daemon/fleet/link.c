@@ -1,0 +1,384 @@
+#include "daemon/fleet/link.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/log.h"
+#include "daemon/store/clock.h"
+#include "proto/macros.h"
+
+enum {
+    MOST_SUBSCRIPTIONS = 8,
+    PATIENCE_MS = 5000,
+    CONNECT_MS = 2000,
+    PING_MS = 5000,
+    COMPLAINT_INTERVAL_US = 10000000,
+};
+
+#define NS_PER_US 1000
+#define DAY_NS (US_PER_SECOND * NS_PER_US * 86400)
+
+/* JetStream's answer to an order that it still has. */
+#define ALREADY_THERE "maximum messages per subject exceeded"
+
+struct receiver {
+    link_handler *handle;
+    void *context;
+    natsSubscription *subscription;
+};
+
+struct link {
+    natsOptions *options;
+    struct subject replies;
+    _Atomic int64_t complained_us;
+    /* Each connection fills them in the same order, so a handler that outlives one finds its own.
+     */
+    struct receiver receivers[MOST_SUBSCRIPTIONS];
+    size_t receiver_count;
+
+    pthread_rwlock_t lock; /* written to change these */
+    natsConnection *connection;
+    jsCtx *streams;
+    uint64_t sessions;
+    bool ready;
+};
+
+/* libnats's last error on this thread, less the place in its source. */
+static bool succeeded(natsStatus status, const char *action, struct error *err)
+{
+    natsStatus last = NATS_OK;
+
+    if (status == NATS_OK)
+        return true;
+    const char *const text = nats_GetLastError(&last);
+    const char *const words = text && last == status ? strstr(text, "): ") : NULL;
+    return error_set(err, ERROR_BUSY, "cannot %s: %s", action,
+                     words ? words + strlen("): ") : natsStatus_GetText(status));
+}
+
+static void complain(struct link *link, const char *text)
+{
+    const int64_t now_us = clock_now_us(CLOCK_MONOTONIC);
+
+    if (now_us < link->complained_us + COMPLAINT_INTERVAL_US)
+        return;
+    link->complained_us = now_us;
+    LOG_FAILURE("NATS: %.300s", text);
+}
+
+static void note_trouble(natsConnection *connection, natsSubscription *subscription,
+                         natsStatus status, void *link)
+{
+    (void)connection;
+    (void)subscription;
+    complain(link, natsStatus_GetText(status));
+}
+
+static natsStatus set_credentials(natsOptions *options, const struct fleet_settings *settings)
+{
+    if (settings->user)
+        return natsOptions_SetUserInfo(options, settings->user, settings->password);
+    if (settings->creds)
+        return natsOptions_SetUserCredentialsFromFiles(options, settings->creds, NULL);
+    return natsOptions_SetToken(options, settings->token);
+}
+
+static bool set_tls(natsOptions *options, const struct fleet_settings *settings, const char *host,
+                    struct error *err)
+{
+    return succeeded(natsOptions_SetSecure(options, true)
+                         ?: natsOptions_SetExpectedHostname(options, host),
+                     "use TLS", err) &&
+           succeeded(natsOptions_LoadCATrustedCertificates(options, settings->ca), "read nats-ca",
+                     err) &&
+           (!settings->cert ||
+            succeeded(natsOptions_LoadCertificatesChain(options, settings->cert, settings->key),
+                      "read nats-cert and nats-key", err));
+}
+
+/* The daemon reconnects by itself: a new connection may find a server that has lost everything. */
+static natsStatus set_options(struct link *link, const struct fleet_settings *settings,
+                              const char *name)
+{
+    natsOptions *const options = link->options;
+
+    // clang-format off
+    return natsOptions_SetURL(options, settings->url)
+        ?: natsOptions_SetName(options, name)
+        ?: natsOptions_SetAllowReconnect(options, false)
+        ?: natsOptions_SetIgnoreDiscoveredServers(options, true)
+        ?: natsOptions_SetTimeout(options, CONNECT_MS)
+        ?: natsOptions_SetPingInterval(options, PING_MS)
+        ?: natsOptions_SetWriteDeadline(options, PATIENCE_MS)
+        ?: natsOptions_SetErrorHandler(options, note_trouble, link)
+        ?: set_credentials(options, settings);
+    // clang-format on
+}
+
+struct link *link_create(const struct fleet_settings *settings, const char *name, struct error *err)
+{
+    struct link *const link = malloc(sizeof *link);
+    char host[BROKER_HOST_SIZE];
+
+    if (!link) {
+        error_out_of_memory(err);
+        return NULL;
+    }
+    *link =
+        (struct link){.lock = PTHREAD_RWLOCK_INITIALIZER, .complained_us = -COMPLAINT_INTERVAL_US};
+    snprintf(link->replies.text, SUBJECT_SIZE, SUBJECT_INBOX "%s", id_create(0).submission);
+    if (settings_check(settings, host, err) &&
+        succeeded(natsOptions_Create(&link->options) ?: set_options(link, settings, name),
+                  "set up NATS", err) &&
+        (!settings->ca || set_tls(link->options, settings, host, err)))
+        return link;
+    link_destroy(link);
+    return NULL;
+}
+
+void link_destroy(struct link *link)
+{
+    if (!link)
+        return;
+    link_close(link);
+    natsOptions_Destroy(link->options);
+    nats_CloseAndWait(0);
+    free(link);
+}
+
+static void deliver(natsConnection *connection, natsSubscription *subscription, natsMsg *message,
+                    void *context)
+{
+    const struct receiver *const receiver = context;
+
+    (void)connection;
+    (void)subscription;
+    receiver->handle(receiver->context, message);
+    natsMsg_Destroy(message);
+}
+
+bool link_subscribe(struct link *link, const char *subject, link_handler *handle, void *context,
+                    struct error *err)
+{
+    struct receiver *const receiver = &link->receivers[link->receiver_count++];
+
+    if (!receiver->handle)
+        *receiver = (struct receiver){.handle = handle, .context = context};
+    return succeeded(natsConnection_Subscribe(&receiver->subscription, link->connection, subject,
+                                              deliver, receiver),
+                     "subscribe", err);
+}
+
+static void read_reply(void *link, natsMsg *message)
+{
+    const char *const text = natsMsg_GetData(message);
+
+    if (text && strstr(text, "\"error\"") && !strstr(text, ALREADY_THERE))
+        complain(link, text);
+}
+
+bool link_open(struct link *link, struct error *err)
+{
+    natsConnection *connection = NULL;
+    jsCtx *streams = NULL;
+    const bool ok = succeeded(
+        natsConnection_Connect(&connection, link->options)
+            ?: natsConnection_JetStream(&streams, connection, &(jsOptions){.Wait = PATIENCE_MS}),
+        "connect", err);
+
+    pthread_rwlock_wrlock(&link->lock);
+    link->connection = connection;
+    link->streams = streams;
+    pthread_rwlock_unlock(&link->lock);
+    return ok && link_subscribe(link, link->replies.text, read_reply, link, err);
+}
+
+void link_close(struct link *link)
+{
+    /* First, since it ends the requests that hold the lock. */
+    if (link->connection)
+        natsConnection_Close(link->connection);
+    while (link->receiver_count) {
+        struct receiver *const receiver = &link->receivers[--link->receiver_count];
+        natsSubscription_Destroy(receiver->subscription);
+        receiver->subscription = NULL;
+    }
+    pthread_rwlock_wrlock(&link->lock);
+    jsCtx_Destroy(link->streams);
+    natsConnection_Destroy(link->connection);
+    link->ready = false;
+    link->streams = NULL;
+    link->connection = NULL;
+    pthread_rwlock_unlock(&link->lock);
+}
+
+void link_begin_session(struct link *link)
+{
+    pthread_rwlock_wrlock(&link->lock);
+    link->sessions++;
+    link->ready = true;
+    pthread_rwlock_unlock(&link->lock);
+}
+
+bool link_check(struct link *link, struct error *err)
+{
+    return link_session(link) || error_set(err, ERROR_BUSY, "the connection was lost");
+}
+
+static bool ensure_stream(struct link *link, jsStreamConfig *config, struct error *err)
+{
+    jsStreamInfo *known = NULL;
+    natsStatus status = js_GetStreamInfo(&known, link->streams, config->Name, NULL, NULL);
+
+    jsStreamInfo_Destroy(known);
+    if (status == NATS_NOT_FOUND)
+        status = js_AddStream(NULL, link->streams, config, NULL, NULL);
+    if (status == NATS_NO_RESPONDERS)
+        return error_set(err, ERROR_BUSY, "the server has no JetStream; start it with --jetstream");
+    return succeeded(status, "make a stream", err);
+}
+
+bool link_ensure_streams(struct link *link, struct error *err)
+{
+    static const char *subjects[] = {SUBJECT_JOBS ">", SUBJECT_RESULTS ">", SUBJECT_PARTS ">"};
+    jsStreamConfig jobs;
+
+    jsStreamConfig_Init(&jobs);
+    jobs.Storage = js_MemoryStorage;
+    jobs.Retention = js_WorkQueuePolicy;
+    jobs.MaxAge = DAY_NS;
+    jobs.SubjectsLen = 1;
+    jsStreamConfig results = jobs, parts = jobs;
+
+    /* An order that is sent again is dropped while the first is there. */
+    jobs.Name = STREAM_JOBS;
+    jobs.Subjects = &subjects[0];
+    jobs.MaxMsgsPerSubject = 1;
+    jobs.Discard = js_DiscardNew;
+    jobs.DiscardNewPerSubject = true;
+    results.Name = STREAM_RESULTS;
+    results.Subjects = &subjects[1];
+    parts.Name = STREAM_PARTS;
+    parts.Subjects = &subjects[2];
+    parts.Retention = js_LimitsPolicy;
+    parts.MaxMsgsPerSubject = 1;
+    return ensure_stream(link, &jobs, err) && ensure_stream(link, &results, err) &&
+           ensure_stream(link, &parts, err);
+}
+
+bool link_ensure_consumer(struct link *link, const char *stream, const char *name,
+                          const char *filter, const char *deliver_to, struct error *err)
+{
+    jsConsumerInfo *known = NULL;
+    jsConsumerConfig config;
+    natsStatus status = js_GetConsumerInfo(&known, link->streams, stream, name, NULL, NULL);
+
+    jsConsumerInfo_Destroy(known);
+    jsConsumerConfig_Init(&config);
+    config.Durable = name;
+    config.FilterSubject = filter;
+    config.DeliverSubject = deliver_to;
+    config.DeliverPolicy = js_DeliverAll;
+    config.ReplayPolicy = js_ReplayInstant;
+    config.AckPolicy = js_AckExplicit;
+    config.AckWait = (int64_t)SILENCE_US * NS_PER_US;
+    config.InactiveThreshold = DAY_NS;
+    /* Pulls are bounded by the machines' room. */
+    config.MaxAckPending = deliver_to ? 256 : -1;
+    config.MaxWaiting = deliver_to ? 0 : 65536;
+    if (status == NATS_NOT_FOUND)
+        status = js_AddConsumer(NULL, link->streams, stream, &config, NULL, NULL);
+    return succeeded(status, "make a consumer", err);
+}
+
+/* Takes the lock, which the caller drops either way. */
+static bool hold_connection(struct link *link)
+{
+    pthread_rwlock_rdlock(&link->lock);
+    return link->ready && natsConnection_Status(link->connection) == NATS_CONN_STATUS_CONNECTED;
+}
+
+uint64_t link_session(struct link *link)
+{
+    const uint64_t session = hold_connection(link) ? link->sessions : 0;
+
+    pthread_rwlock_unlock(&link->lock);
+    return session;
+}
+
+bool link_publish(struct link *link, const char *subject, const char *text)
+{
+    const bool sent = hold_connection(link) &&
+                      natsConnection_PublishString(link->connection, subject, text) == NATS_OK;
+
+    pthread_rwlock_unlock(&link->lock);
+    return sent;
+}
+
+bool link_request(struct link *link, const char *subject, const char *reply_to, const char *text)
+{
+    const bool sent = hold_connection(link) &&
+                      natsConnection_PublishRequestString(link->connection, subject,
+                                                          reply_to ? reply_to : link->replies.text,
+                                                          text) == NATS_OK;
+
+    pthread_rwlock_unlock(&link->lock);
+    return sent;
+}
+
+void link_acknowledge(struct link *link, const char *receipt, const char *verb)
+{
+    if (receipt && !strncmp(receipt, "$JS.ACK.", strlen("$JS.ACK.")))
+        link_publish(link, receipt, verb);
+}
+
+uint64_t link_count_deliveries(natsMsg *message)
+{
+    jsMsgMetaData *about = NULL;
+    const uint64_t count =
+        natsMsg_GetMetaData(&about, message) == NATS_OK ? about->NumDelivered : 0;
+
+    jsMsgMetaData_Destroy(about);
+    return count;
+}
+
+bool link_store(struct link *link, const char *subject, const char *data, size_t size,
+                struct error *err)
+{
+    const natsStatus status = hold_connection(link) ? js_Publish(NULL, link->streams, subject, data,
+                                                                 (int)size, NULL, NULL)
+                                                    : NATS_CONNECTION_CLOSED;
+
+    pthread_rwlock_unlock(&link->lock);
+    return succeeded(status, "store a part of a message", err);
+}
+
+natsMsg *link_fetch(struct link *link, const char *stream, const char *subject)
+{
+    natsMsg *message = NULL;
+
+    if (hold_connection(link))
+        js_GetLastMsg(&message, link->streams, stream, subject, NULL, NULL);
+    pthread_rwlock_unlock(&link->lock);
+    return message;
+}
+
+void link_purge(struct link *link, const char *stream, const char *subject)
+{
+    char api[SUBJECT_SIZE], request[2 * SUBJECT_SIZE];
+
+    snprintf(api, sizeof api, "$JS.API.STREAM.PURGE.%s", stream);
+    snprintf(request, sizeof request, "{\"filter\":\"%s\"}", subject);
+    link_request(link, api, NULL, request);
+}
+
+size_t link_max_payload(struct link *link)
+{
+    const int64_t bytes =
+        hold_connection(link) ? natsConnection_GetMaxPayload(link->connection) : 0;
+
+    pthread_rwlock_unlock(&link->lock);
+    return (size_t)MAX_OF(bytes, 0);
+}
