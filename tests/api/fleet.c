@@ -95,7 +95,7 @@ static const char *const kinds[][2] = {
     {"{" IMUL ", \"mode\": \"decode\"}", "result.code"},
     {"{" IMUL ", \"harness\": true, \"registers\": {\"rax\": 3}}", "result.start.registers.rax"},
     {"{" IMUL ", \"counters\": [\"r00c1\"]}", "result.unavailable"},
-    {"{" IMUL ", \"mode\": \"uops\"}", "result.summary"},
+    {"{" IMUL ", \"unroll\": 8}", "result.summary"},
     {"{\"instruction\": \"add r64, r64\"}", "result.form"},
     {"{\"asm\": \".globl f\\nf: lea eax, [rdi + 1]\\nret\", \"symbol\": \"f\", \"args\": "
      "[{\"int\": "
