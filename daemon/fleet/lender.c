@@ -27,6 +27,8 @@ enum {
     LONGEST_USE_SECONDS = 86400,
 };
 
+#define SILENT "its machine stopped answering"
+
 /* The orders that are out for one target. */
 struct window {
     const char *target;
@@ -239,10 +241,9 @@ static void read_answer(void *context, natsMsg *message)
         !pool_wants(fleet->pool, &ticket.ref)) {
         /* A second answer, or one for a job that was cancelled. */
     } else if (returned) {
-        take_back(lender, &ticket,
-                  strcmp(returned, RETURNED_UNSTARTED) ? "its machine stopped answering" : NULL);
+        take_back(lender, &ticket, strcmp(returned, RETURNED_UNSTARTED) ? SILENT : NULL);
     } else if (!(answer && store_answer(lender, &ticket, answer, &err)) &&
-               err.code == ERROR_INVALID) {
+               (!answer || err.code == ERROR_INVALID)) {
         fleet_refuse(fleet, "a result", &err);
         take_back(lender, &ticket, err.message);
     }
@@ -387,14 +388,16 @@ static bool tend_flight(struct lender *lender, struct flight *flight, bool new_s
     const bool recalled = !flight->landed && !pool_wants(fleet->pool, &ticket.ref);
     if (recalled)
         land(lender, flight);
-    const bool over = flight->landed;
+    const bool over = flight->landed, was_held = flight->heard_us != 0;
     const bool due = !over && begin_resending(flight, new_session, clock_now_us(CLOCK_MONOTONIC));
     pthread_mutex_unlock(&lender->lock);
 
-    if (due)
+    if (due && was_held)
+        take_back(lender, &ticket, SILENT);
+    else if (due)
         send_order(lender, flight, &ticket, true);
     if (recalled) {
-        link_purge(fleet->link, STREAM_JOBS, order_subject(flight->window, &ticket).text);
+        link_delete(fleet->link, STREAM_JOBS, order_subject(flight->window, &ticket).text);
         link_publish(fleet->link, protocol_subject(SUBJECT_CANCEL, &ticket).text, "");
     }
     if (over && parcel_is_large(fleet->link, flight->bytes))

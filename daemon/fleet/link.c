@@ -11,6 +11,8 @@
 
 enum {
     MOST_SUBSCRIPTIONS = 8,
+    MOST_PUSHED = 256,
+    MOST_PULLED = 1 << 20, /* the machines' room is the real bound */
     PATIENCE_MS = 5000,
     CONNECT_MS = 2000,
     PING_MS = 5000,
@@ -18,7 +20,8 @@ enum {
 };
 
 #define NS_PER_US 1000
-#define DAY_NS (US_PER_SECOND * NS_PER_US * 86400)
+#define MINUTE_NS (US_PER_SECOND * NS_PER_US * 60)
+#define DAY_NS (MINUTE_NS * 60 * 24)
 
 /* JetStream's answer to an order that it still has. */
 #define ALREADY_THERE "maximum messages per subject exceeded"
@@ -252,8 +255,10 @@ bool link_ensure_streams(struct link *link, struct error *err)
     jobs.SubjectsLen = 1;
     jsStreamConfig results = jobs, parts = jobs;
 
-    /* An order that is sent again is dropped while the first is there. */
+    /* An order that is sent again is dropped while the first is there. So that none can be stuck
+     * there, each soon expires. */
     jobs.Name = STREAM_JOBS;
+    jobs.MaxAge = MINUTE_NS;
     jobs.Subjects = &subjects[0];
     jobs.MaxMsgsPerSubject = 1;
     jobs.Discard = js_DiscardNew;
@@ -285,9 +290,8 @@ bool link_ensure_consumer(struct link *link, const char *stream, const char *nam
     config.AckPolicy = js_AckExplicit;
     config.AckWait = (int64_t)SILENCE_US * NS_PER_US;
     config.InactiveThreshold = DAY_NS;
-    /* Pulls are bounded by the machines' room. */
-    config.MaxAckPending = deliver_to ? 256 : -1;
-    config.MaxWaiting = deliver_to ? 0 : 65536;
+    config.MaxAckPending = deliver_to ? MOST_PUSHED : MOST_PULLED;
+    config.MaxWaiting = deliver_to ? 0 : MOST_PULLED;
     if (status == NATS_NOT_FOUND)
         status = js_AddConsumer(NULL, link->streams, stream, &config, NULL, NULL);
     return succeeded(status, "make a consumer", err);
@@ -363,6 +367,18 @@ natsMsg *link_fetch(struct link *link, const char *stream, const char *subject)
         js_GetLastMsg(&message, link->streams, stream, subject, NULL, NULL);
     pthread_rwlock_unlock(&link->lock);
     return message;
+}
+
+void link_delete(struct link *link, const char *stream, const char *subject)
+{
+    natsMsg *const message = link_fetch(link, stream, subject);
+
+    if (!message)
+        return;
+    if (hold_connection(link))
+        js_DeleteMsg(link->streams, stream, natsMsg_GetSequence(message), NULL, NULL);
+    pthread_rwlock_unlock(&link->lock);
+    natsMsg_Destroy(message);
 }
 
 void link_purge(struct link *link, const char *stream, const char *subject)

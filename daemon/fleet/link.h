@@ -66,6 +66,10 @@ bool link_store(struct link *link, const char *subject, const char *data, size_t
 /* The stream's message of this subject, which the caller destroys; NULL if there is none. */
 natsMsg *link_fetch(struct link *link, const char *stream, const char *subject);
 
+/* Removes that message, if it is there. */
+void link_delete(struct link *link, const char *stream, const char *subject);
+
+/* Only for a stream without consumers: nats-server 2.9 makes them skip other subjects' messages. */
 void link_purge(struct link *link, const char *stream, const char *subject);
 
 size_t link_max_payload(struct link *link);

@@ -201,6 +201,8 @@ START_TEST(real_replies_fit_the_document)
     record(422, "POST", "/v1/jobs?wait=50", NULL, "{\"asm\": \"mov rax, rbz\"}");
     record(422, "POST", "/v1/jobs?wait=50", NULL, "{\"asm\": \"mov rax, [0]\"}");
     record_object_replies();
+    record(200, "GET", "/v1/hosts", NULL, NULL);
+    record(200, "POST", "/v1/jobs?wait=50", NULL, "{\"hex\": \"90\", \"on\": {\"each\": \"cpu\"}}");
     record(400, "POST", "/v1/jobs", NULL, "{\"unroll\": 0}");
     record(200, "POST", "/v1/batches?wait=50", NULL, "{\"jobs\": [{\"hex\": \"90\"}]}");
     record(422, "POST", "/v1/batches?wait=50&gate=1", NULL, "{\"jobs\": [{\"hex\": \"cc\"}]}");
