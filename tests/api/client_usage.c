@@ -48,6 +48,8 @@ START_TEST(every_job_field_has_an_option)
                  job_fields[i].name);
         for (char *c = option; (c = strchr(c, '_'));)
             *c = '-';
+        if (!strcmp(job_fields[i].name, "on"))
+            strcpy(option, "  --on-host ");
         /* One is the operand, and the other is what `sweep` sends. */
         if (strcmp(job_fields[i].name, "object") != 0 && strcmp(job_fields[i].name, "forms") != 0)
             ck_assert_contains(help, option);

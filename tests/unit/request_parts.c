@@ -36,9 +36,9 @@ START_TEST(times_are_read_in_each_form)
 }
 END_TEST
 
-static bool collect(void *jobs, json_t *job, int32_t *cpu, struct error *err)
+static bool collect(void *jobs, json_t *job, const struct batch_entry *entry, struct error *err)
 {
-    *cpu = JOB_ANY_CPU;
+    (void)entry;
     return json_array_append(jobs, job) == 0 || error_out_of_memory(err);
 }
 
