@@ -176,12 +176,16 @@ void fuzz_prepare(void)
     struct error err;
     struct store *const store = store_open(fuzz_database(), &err);
     struct pool *const pool =
-        store ? pool_create(store, &topology, (struct queue_limits){100, 100}, &err) : NULL;
+        store ? pool_create(store, &topology, &(struct pool_settings){.limits = {100, 100}}, &err)
+              : NULL;
+    struct fleet *const fleet =
+        pool ? fleet_start(&(struct fleet_settings){0}, store, pool, &err) : NULL;
 
-    EXPECT(pool, "%s", err.message);
+    EXPECT(fleet, "%s", err.message);
     pool_stop(pool);
-    EXPECT(server_start(&(struct listener){.fd = -1}, &no_tokens, &settings, store, pool, &err),
-           "%s", err.message);
+    EXPECT(
+        server_start(&(struct listener){.fd = -1}, &no_tokens, &settings, store, pool, fleet, &err),
+        "%s", err.message);
 }
 
 static void serve(struct MHD_Connection *connection, const char *method, const char *path,
