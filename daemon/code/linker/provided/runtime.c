@@ -9,11 +9,13 @@
     type name(__VA_ARGS__)
 
 /* The daemon knows these two by their names, and says what a fault in them means. */
+/* NOLINTNEXTLINE(clang-diagnostic-unknown-attributes) */
 __attribute__((noipa)) PROVIDE(void, stack_chk_fail, void)
 {
     __builtin_trap();
 }
 
+/* NOLINTNEXTLINE(clang-diagnostic-unknown-attributes) */
 __attribute__((noipa)) PROVIDE(void, chk_fail, void)
 {
     __builtin_trap();

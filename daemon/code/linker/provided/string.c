@@ -12,8 +12,10 @@
 
 #define INLINE __attribute__((always_inline)) static inline
 #define UNALIGNED(name, type) typedef type name __attribute__((aligned(1), may_alias))
+/* NOLINTBEGIN(bugprone-macro-parentheses): name is being declared */
 #define VECTOR(name, bytes)                                                                        \
     typedef char name __attribute__((vector_size(bytes), aligned(1), may_alias))
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define AT(type, address) (*(type *)(address))
 #define LIKELY(condition) __builtin_expect(condition, 1)
 
