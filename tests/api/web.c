@@ -182,11 +182,11 @@ START_TEST(the_listing_leads_to_its_hottest_block)
 
     browser_open(page, "job/%s", job.text);
     see("2,501 instructions");
-    see("1 to 200 of 503");
+    see("1 to 100 of 503");
     browser_click(page, "snippet+0x1f9");
     browser_await_text(page, "tr:focus", "1,000\t40.0%\t4/4\tsnippet+0x1f9\taddps xmm0, xmm1");
     browser_do(page, "refresh");
-    see("401 to 503 of 503");
+    see("501 to 503 of 503");
     snprintf(filename, sizeof filename, "callgrind.out.%s", job.text);
     expect_download("Export for KCachegrind", filename, "Lanes");
 }

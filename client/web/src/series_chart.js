@@ -13,7 +13,7 @@ const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${n
 export const pointName = (point) => point.label ?? time(point.ended_at);
 
 /**
- * One path for all intervals, which is quick for any number.
+ * Rectangles, which a canvas fills faster than it strokes thousands of lines.
  * @param {import("chart.js").Chart} chart
  * @param {Point[]} points
  */
@@ -22,16 +22,14 @@ function drawIntervals({ ctx, scales: { x, y }, chartArea: area }, points) {
   ctx.beginPath();
   ctx.rect(area.left, area.top, area.width, area.height);
   ctx.clip();
-  ctx.beginPath();
+  ctx.fillStyle = colour("accent");
+  ctx.globalAlpha = 0.45;
   points.forEach(({ low, high }, index) => {
     if (low === null || high === null) return;
-    ctx.moveTo(x.getPixelForValue(index), y.getPixelForValue(low));
-    ctx.lineTo(x.getPixelForValue(index), y.getPixelForValue(high));
+    const top = y.getPixelForValue(high);
+
+    ctx.fillRect(x.getPixelForValue(index) - 0.5, top, 1, y.getPixelForValue(low) - top);
   });
-  ctx.strokeStyle = colour("accent");
-  ctx.globalAlpha = 0.45;
-  ctx.lineWidth = 1;
-  ctx.stroke();
   ctx.restore();
 }
 

@@ -3,7 +3,7 @@ import { currentAddress, remember } from "./address.js";
 import { fill, h } from "./dom.js";
 import { count } from "./format.js";
 
-const PAGE_ROWS = 200;
+const PAGE_ROWS = 100;
 
 /**
  * @template Row
