@@ -303,7 +303,8 @@ START_TEST(the_queue_is_followed_and_a_job_cancelled)
     see_row("ok\tassembler");
     const struct id job = api_occupy_worker(server->http);
     see("1 running");
-    browser_await(page, "(document.querySelector('main td a').click(), true)");
+    see_row("running");
+    browser_click(page, json_text_at(http_get(server->http, "/v1/jobs")->json, "items.0.name"));
     browser_click(page, "Cancel");
     see("Replay");
     ck_assert_str_eq(api_job_state(server->http, job.text), "cancelled");

@@ -116,7 +116,8 @@ function searchable(items, params) {
     action("Export CSV", save),
   );
 
-  form.oninput = search;
+  for (const input of form.querySelectorAll("input")) input.oninput = search;
+  for (const select of form.querySelectorAll("select")) select.onchange = search;
   form.elements[0].setAttribute("autofocus", "");
   report(first.length);
   return [form, tally, list.element];
