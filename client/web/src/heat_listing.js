@@ -10,6 +10,13 @@ const HOTTEST = 8;
 const lanes = ({ count: runs, active_lanes: active, available_lanes: available }) =>
   runs && available && active !== null ? `${count(active / runs)}/${count(available / runs)}` : "";
 
+/** @param {Counts["blocks"][0]} block */
+const weight = (block) => block.count * block.instructions;
+
+/** @param {string} id of the job */
+const profileButton = (id) =>
+  exportButton("Export for KCachegrind", `jobs/${id}?format=callgrind`, `callgrind.out.${id}`);
+
 /** @param {Counts} counts */
 function listingOf({ instructions, total }) {
   const most = instructions.reduce((highest, row) => Math.max(highest, row.count), 1);
@@ -47,7 +54,6 @@ function listingOf({ instructions, total }) {
  */
 export function heatListing(id, counts) {
   const listing = listingOf(counts);
-  const weight = (/** @type {Counts["blocks"][0]} */ block) => block.count * block.instructions;
   const share = (/** @type {number} */ part) => percent(part / counts.total);
 
   /**
@@ -95,16 +101,6 @@ export function heatListing(id, counts) {
     "div",
     {},
     h("div", "columns", section("Functions", functions), section("Hottest blocks", blocks)),
-    section(
-      "Listing",
-      toolbar(
-        exportButton(
-          "Export for KCachegrind",
-          `jobs/${id}?format=callgrind`,
-          `callgrind.out.${id}`,
-        ),
-      ),
-      listing.element,
-    ),
+    section("Listing", toolbar(profileButton(id)), listing.element),
   );
 }
