@@ -26,7 +26,6 @@ int main(void)
 
     daemon_start(&daemon, ARGS("--cpus", api_one_cpu()));
     leave_the_worker();
-    /* The first crowd leaves the daemon its spare connections to the database. */
     for (size_t i = 0; i < 2; i++) {
         const struct crowd_report report = crowd_run(&daemon, CLIENTS, PROBES);
 
@@ -41,8 +40,8 @@ int main(void)
     printf("The daemon's peak memory: %.0f MB\n", (double)daemon_peak_rss_bytes(&daemon) / 1e6);
     figure_at_most("threads that the second crowd left",
                    (double)(after[1].threads - after[0].threads), 0, "");
-    figure_at_most("descriptors that it left",
-                   (double)(after[1].descriptors - after[0].descriptors), 0, "");
+    /* Not all descriptors: SQLite keeps for reuse as many as it ever had readers at once. */
+    figure_at_most("sockets that it left", (double)(after[1].sockets - after[0].sockets), 0, "");
     daemon_stop(&daemon);
     return figure_exit_status();
 }

@@ -224,14 +224,21 @@ size_t daemon_peak_rss_bytes(const struct daemon *daemon)
     return (size_t)kilobytes * 1024;
 }
 
-static size_t count_files(const struct daemon *daemon, const char *folder)
+/* With a target_start other than "", only links whose target starts so. */
+static size_t count_files(const struct daemon *daemon, const char *folder, const char *target_start)
 {
     char pattern[64];
     glob_t files;
 
     snprintf(pattern, sizeof pattern, "/proc/%d/%s/*", daemon->pid, folder);
     REQUIRE(glob(pattern, GLOB_NOSORT, NULL, &files) == 0, "cannot list %s", pattern);
-    const size_t count = files.gl_pathc;
+    size_t count = 0;
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        char target[16] = "";
+        const bool is_link = readlink(files.gl_pathv[i], target, sizeof target - 1) > 0;
+        count +=
+            !*target_start || (is_link && !strncmp(target, target_start, strlen(target_start)));
+    }
     globfree(&files);
     return count;
 }
@@ -239,8 +246,9 @@ static size_t count_files(const struct daemon *daemon, const char *folder)
 struct footprint daemon_footprint(const struct daemon *daemon)
 {
     return (struct footprint){.processes = (long)daemon_count_descendants(daemon),
-                              .threads = (long)count_files(daemon, "task"),
-                              .descriptors = (long)count_files(daemon, "fd"),
+                              .threads = (long)count_files(daemon, "task", ""),
+                              .descriptors = (long)count_files(daemon, "fd", ""),
+                              .sockets = (long)count_files(daemon, "fd", "socket:"),
                               .heap_kib = status_field(daemon->pid, "\nRssAnon:"),
                               .runner_kib = status_field(daemon_runner(daemon), "\nVmSize:")};
 }

@@ -67,7 +67,7 @@ size_t daemon_peak_rss_bytes(const struct daemon *daemon);
 
 /* What could grow in a daemon that runs for months. */
 struct footprint {
-    long processes, threads, descriptors, heap_kib, runner_kib;
+    long processes, threads, descriptors, sockets, heap_kib, runner_kib;
 };
 
 struct footprint daemon_footprint(const struct daemon *daemon);
