@@ -94,8 +94,8 @@ static enum error_code decide(struct contest *contest)
         return code;
     const char *const there = contest->items->pair.head->cpu_model;
     if (!here || !strcmp(here, there))
-        code = rounds_decide(&(struct round_runner){run_side, contest}, contest->items,
-                             contest->count, contest->order.family_size);
+        code = rounds_decide(&(struct round_runner){run_side, contest, contest->bench->sharers},
+                             contest->items, contest->count, contest->order.family_size);
     for (size_t i = 0; i < contest->count; i++)
         if (contest->items[i].open)
             item_close(&contest->items[i], VERDICT_NOT_COMPARABLE,

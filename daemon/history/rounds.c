@@ -140,7 +140,9 @@ enum error_code rounds_decide(const struct round_runner *runner, struct item *it
                               uint32_t family_size)
 {
     struct session session = {.runner = runner, .items = items, .count = count};
-    const int64_t deadline_us = clock_now_us(CLOCK_MONOTONIC) + PATIENCE_US;
+    /* The turns of other pairs must not use up this one's time. */
+    const int64_t deadline_us =
+        clock_now_us(CLOCK_MONOTONIC) + (int64_t)PATIENCE_US * MIN_OF(family_size, runner->sharers);
     const size_t look_count = COUNT_OF(looks);
     const double cutoff = ALARM_RATE / (double)(family_size * look_count);
 

@@ -9,6 +9,7 @@ struct round_runner {
     /* Measures one side in a sandbox run of its own, as execute_job does. */
     bool (*run)(void *context, enum side_name side, struct result *out, struct error *err);
     void *context;
+    uint32_t sharers; /* the most pairs of one comparison that take turns on its core */
 };
 
 /* Closes every open item. family_size is the number of values in the whole comparison. If a run

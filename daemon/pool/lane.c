@@ -180,7 +180,7 @@ static bool run_on_bench(void *context, struct job *job, struct result *result,
 static bool run_and_end_pair(struct lane *lane, struct error *err)
 {
     struct pool *const pool = lane->worker->pool;
-    const struct bench bench = {lane->worker->host, run_on_bench, lane};
+    const struct bench bench = {lane->worker->host, run_on_bench, lane, LANES_PER_WORKER - 1};
     struct item_list items = {0};
     struct error outcome;
     bool ok = remeasure_pair(pool->store, &lane->task.ref, &bench, &items, &outcome, err);
@@ -197,7 +197,7 @@ static bool run_and_end_pair(struct lane *lane, struct error *err)
 static void run_guest(struct lane *lane)
 {
     struct guest *const guest = lane->task.guest;
-    const struct bench bench = {lane->worker->host, run_on_bench, lane};
+    const struct bench bench = {lane->worker->host, run_on_bench, lane, LANES_PER_WORKER - 1};
     struct error outcome = {.code = guest->work(guest, &bench)};
     const int64_t used_us = time_used_us(lane);
     const bool finished = settle_run(lane, &outcome) && outcome.code != ERROR_CANCELLED;

@@ -119,7 +119,7 @@ static struct item decide(struct machine machine, double threshold, uint32_t fam
     struct item item = {
         .pair = {&job, &job}, .key = "cycles", .tolerance = {threshold, 0}, .open = true};
 
-    rounds_decide(&(struct round_runner){run_on_machine, &machine}, &item, 1, family_size);
+    rounds_decide(&(struct round_runner){run_on_machine, &machine, 1}, &item, 1, family_size);
     ck_assert(!item.open);
     json_decref(item.detail);
     return item;
