@@ -85,7 +85,9 @@ static int calls_fd = -1;
 
 static bool should_fail(int call, unsigned *seed)
 {
-    switch (present_failure) {
+    const enum disk_failure failure = present_failure;
+
+    switch (failure) {
     case DISK_FAILS_WRITES:
         return call == SCMP_SYS(pwrite64);
     case DISK_FAILS_SYNCS:
