@@ -299,5 +299,6 @@ bool listing_follow_batch(struct request *request, const struct job_ref *batch, 
     stream->listing.format = LISTING_NDJSON;
     stream->next = id_ref(batch->submission, 0);
     stream->total = total;
+    stream->finished = !total; /* a sweep may have skipped every form */
     return reply_stream(stream, TYPE_NDJSON, err);
 }

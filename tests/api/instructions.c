@@ -275,6 +275,11 @@ START_TEST(a_sweep_that_measures_nothing_does_not_pass)
     ck_assert_int_eq(reply->status, 422);
     ck_assert_str_eq(json_text_at(reply->json, "state"), "done");
     ck_assert_ptr_nonnull(strstr(json_text_at(reply->json, "skipped.0.detail"), "AVX512PF"));
+
+    const struct http_reply *const stream =
+        http_get(server.http, "/v1/batches/%s/results", json_text_at(reply->json, "id"));
+    ck_assert_int_eq(stream->status, 200);
+    ck_assert_uint_eq(stream->body_size, 0);
 }
 END_TEST
 
