@@ -28,7 +28,11 @@ static bool bind_and_listen(const struct sockaddr *address, socklen_t size, stru
     out->fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (out->fd < 0)
         return error_system(err, "make a socket");
-    if (address->sa_family != AF_UNIX) {
+    if (address->sa_family == AF_UNIX) {
+        /* bind gives the file this mode, less the umask. Whoever may write it may run code. */
+        if (fchmod(out->fd, 0660) != 0)
+            return error_system(err, "set the socket's mode");
+    } else {
         setsockopt(out->fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
         setsockopt(out->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     }

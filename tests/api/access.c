@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "proto/macros.h"
@@ -165,6 +166,28 @@ START_TEST(a_unix_socket_is_reused_after_a_kill_and_removed_at_exit)
 }
 END_TEST
 
+static void drop_umask(void)
+{
+    umask(0);
+}
+
+START_TEST(no_umask_opens_the_socket_or_the_database_to_everyone)
+{
+    static const char *const suffixes[] = {"", "-wal", "-shm", "-socket"};
+    char text[2 * DAEMON_PATH_SIZE];
+    struct stat status;
+
+    snprintf(text, sizeof text, "unix:%s-socket", server.database);
+    server.before_exec = drop_umask;
+    daemon_launch(&server, ARGS("--listen", text));
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        snprintf(text, sizeof text, "%s%s", server.database, suffixes[i]);
+        ck_assert_int_eq(stat(text, &status), 0);
+        ck_assert_int_eq(status.st_mode & S_IRWXO, 0);
+    }
+}
+END_TEST
+
 START_TEST(no_thread_of_the_daemon_may_run_on_the_worker)
 {
     char pattern[64];
@@ -198,6 +221,7 @@ Suite *test_suite(void)
                         COUNT_OF(same_config));
     tcase_add_test(tests, a_full_queue_asks_for_a_retry);
     tcase_add_test(tests, a_unix_socket_is_reused_after_a_kill_and_removed_at_exit);
+    tcase_add_test(tests, no_umask_opens_the_socket_or_the_database_to_everyone);
     if (api_first_cpu() != strtol(api_one_cpu(), NULL, 10))
         tcase_add_test(tests, no_thread_of_the_daemon_may_run_on_the_worker);
     else
