@@ -30,7 +30,7 @@ static void write_cell(struct csv *csv, const json_t *value)
     } else if (json_is_real(value)) {
         csv_real(csv, json_real_value(value));
     } else if (json_is_boolean(value) || json_object_size(value)) {
-        char *const text = json_dumps(value, TEXT_EXACT);
+        char *const text = json_dumps(value, text_as_given(value));
         csv_text(csv, text);
         free(text);
     } else {

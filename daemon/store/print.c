@@ -242,7 +242,7 @@ static void print_pending(struct printer *printer, const struct job_ref *ref, en
         }
     }
     fputs(",\"job\":", printer->out);
-    json_dumpf(request, printer->out, TEXT_EXACT);
+    json_dumpf(request, printer->out, text_as_given(request));
     print_closing(printer);
 }
 

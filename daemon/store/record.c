@@ -182,7 +182,7 @@ bool record_build(const struct ending *ending, struct record *out)
     memcpy(out->form, ending->result->form, sizeof out->form);
     memcpy(out->code_hash, ending->result->code_hash, sizeof out->code_hash);
     if (!out->name || !out->labels || !inputs_hash(job, out->inputs) ||
-        !split(out, "job", job->json, TEXT_EXACT, &out->request))
+        !split(out, "job", job->json, text_as_given(job->json), &out->request))
         return false;
     if (ending->error->code == ERROR_CANCELLED)
         return true;

@@ -203,7 +203,7 @@ static void insert_host(struct database *db, void *context)
 
 bool store_add_host(struct store *store, const json_t *description, int64_t *id, struct error *err)
 {
-    struct host_write host = {.description = json_dumps(description, TEXT_EXACT)};
+    struct host_write host = {.description = json_dumps(description, text_as_given(description))};
 
     if (!host.description)
         return error_out_of_memory(err);

@@ -1,11 +1,40 @@
 #include "daemon/store/text.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/store/clock.h"
+
+/* Whether each real reads back the same from the digits that people type. */
+// NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth
+static bool has_only_short_reals(json_t *json)
+{
+    const char *key = NULL;
+    json_t *member = NULL;
+    size_t index = 0;
+    char digits[32];
+
+    json_object_foreach (json, key, member)
+        if (!has_only_short_reals(member))
+            return false;
+    json_array_foreach (json, index, member)
+        if (!has_only_short_reals(member))
+            return false;
+    if (!json_is_real(json))
+        return true;
+    snprintf(digits, sizeof digits, "%.*g", DBL_DIG, json_real_value(json));
+    return strtod(digits, NULL) == json_real_value(json);
+}
+
+size_t text_as_given(const json_t *json)
+{
+    return has_only_short_reals((json_t *)json)
+               ? JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(DBL_DIG)
+               : TEXT_EXACT;
+}
 
 static bool needs_no_escape(const char *text)
 {

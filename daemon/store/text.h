@@ -7,11 +7,14 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* jansson's flags for what users gave, and for what was measured. */
+/* jansson's flags for what is read again, and for what was measured. */
 enum {
-    TEXT_EXACT = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15),
+    TEXT_EXACT = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(17),
     TEXT_MEASURED = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(6),
 };
+
+/* The flags for what users gave: no value changes, and 0.1 is not 0.10000000000000001. */
+size_t text_as_given(const json_t *json);
 
 /* text is UTF-8. NULL prints null. */
 void text_string(FILE *out, const char *text);

@@ -1,4 +1,5 @@
 /* How a function is called: its arguments, its buffers, what comes back, and what goes wrong. */
+#include <float.h>
 #include <string.h>
 
 #include "proto/macros.h"
@@ -63,6 +64,37 @@ START_TEST(the_rest_of_the_calling_convention_holds)
     ck_assert_str_eq(json_text_at(call("extended", "double:0.5"), "result.returned.st0"),
                      "0x3fff8000000000000000");
     ck_assert_int_eq(returned_integer(call("descend", "int:7000")), 7000);
+}
+END_TEST
+
+static void expect_double(const json_t *job, double given)
+{
+    ck_assert_double_eq(json_number_at(job, "job.args.1.double"), given);
+    ck_assert_double_eq(returned_double(job), given);
+}
+
+START_TEST(a_double_is_stored_to_its_last_bit)
+{
+    static const double values[] = {0.1, 1 + DBL_EPSILON, DBL_MAX, DBL_TRUE_MIN};
+    struct http *const http = measuring_daemon.http;
+    char text[64];
+
+    for (size_t i = 0; i < COUNT_OF(values); i++) {
+        json_t *const job = objects_job(&kernels, "variadic", "int:1 double:0");
+        json_object_set_new(json_at(job, "args.1"), "double", json_real(values[i]));
+        json_t *const batch = json_pack("{so s[{}]}", "defaults", job, "jobs");
+        char *const body = json_dumps(batch, 0);
+        json_t *const jobs = http_run_batch(http, body);
+
+        expect_double(json_at(jobs, "0"), values[i]);
+        snprintf(text, sizeof text, "/v1/jobs/%s/replay?wait=50", json_text_at(jobs, "0.id"));
+        const struct http_reply *const replayed = http_post(http, text, "");
+        expect_double(replayed->json, values[i]);
+        ck_assert(i || strstr(replayed->body, "{\"double\":0.1}"));
+        json_decref(jobs);
+        free(body);
+        json_decref(batch);
+    }
 }
 END_TEST
 
@@ -243,6 +275,7 @@ Suite *test_suite(void)
     tcase_add_unchecked_fixture(tests, compile, NULL);
     tcase_add_test(tests, arguments_arrive_in_registers_and_on_the_stack);
     tcase_add_test(tests, the_rest_of_the_calling_convention_holds);
+    tcase_add_test(tests, a_double_is_stored_to_its_last_bit);
     tcase_add_loop_test(tests, a_call_takes_the_time_of_its_work, 0, 3);
     tcase_add_test(tests, buffers_hold_a_pattern_or_data);
     tcase_add_test(tests, random_values_follow_their_seed_type_and_range);
