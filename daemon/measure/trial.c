@@ -85,11 +85,8 @@ static bool fill_result(const struct trial *trial, const struct plan *plan,
         out->measurements[i].per_instruction =
             instructions ? out->measurements[i].per_snippet / instructions : NAN;
 
-    const bool counted = tally_used_clock(trial->tally, findings);
-    const char *doubt = explain_doubt(plan, &verdict);
-    if (counted && findings->counts[0].state == COUNT_NOT_SCHEDULED)
-        doubt = "the cycle counter lost the PMU to another user while it counted";
-    out->clock = counted ? CLOCK_KIND_PMU : CLOCK_KIND_TSC;
+    const char *const doubt = explain_doubt(plan, &verdict);
+    out->clock = tally_used_clock(trial->tally, findings) ? CLOCK_KIND_PMU : CLOCK_KIND_TSC;
     out->stable = !doubt;
     out->start = describe_start(analysis, findings);
     out->details = json_pack("{sf ss* so}", "nanoseconds",

@@ -1,8 +1,12 @@
 /* The path on which the clock is a counter, run where there is no PMU. These definitions take the
  * place of events.c, and offer the task clock as the cycle counter and as each validation event.
  * So a "cycle" here is a nanosecond, which the TSC lets us check. */
+#include <math.h>
+#include <pthread.h>
 #include <sched.h>
+#include <seccomp.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -114,6 +118,62 @@ START_TEST(a_cycle_counter_that_does_not_open_leaves_the_tsc)
 }
 END_TEST
 
+START_TEST(a_counter_that_does_not_count_cycles_is_never_stable)
+{
+    struct result result = measure_multiplication();
+
+    /* Only at 1 GHz is a nanosecond a cycle. */
+    ck_assert(!result.stable || fabs(result.measurements[0].per_snippet - 3) < 0.2);
+    result_free(&result);
+}
+END_TEST
+
+static int listener;
+static uint32_t reads_before_loss;
+
+/* Answers as the kernel does for a pinned group that has lost the PMU: with the end of a file. */
+static void *answer_reads(void *unused)
+{
+    struct seccomp_notif *request;
+    struct seccomp_notif_resp *response;
+
+    seccomp_notify_alloc(&request, &response);
+    for (uint32_t child = 0, reads = 0;; reads++) {
+        *request = (struct seccomp_notif){0};
+        if (seccomp_notify_receive(listener, request) != 0)
+            continue;
+        if (request->pid != child)
+            reads = 0;
+        child = request->pid;
+        *response = (struct seccomp_notif_resp){
+            .id = request->id,
+            .flags = reads < reads_before_loss ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0};
+        seccomp_notify_respond(listener, response);
+    }
+    return unused;
+}
+
+START_TEST(a_cycle_counter_that_is_lost_leaves_the_tsc)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    pthread_t thread;
+
+    /* The cycle counter is a child's first descriptor. */
+    seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(read), 1, SCMP_A0(SCMP_CMP_EQ, 0));
+    ck_assert_int_eq(seccomp_load(filter), 0);
+    listener = seccomp_notify_fd(filter);
+    seccomp_release(filter);
+    reads_before_loss = _i ? 150 : 20; /* while it samples, or before */
+    ck_assert_int_eq(pthread_create(&thread, NULL, answer_reads, NULL), 0);
+    struct result result = measure_multiplication();
+
+    ck_assert_int_eq(result.clock, CLOCK_KIND_TSC);
+    ck_assert_between(result.measurements[0].per_snippet, 2, 4.5);
+    ck_assert(strstr(result.validation[VALIDATION_INSTRUCTIONS].unavailable, "other users"));
+    result_free(&result);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -128,5 +188,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, offer_task_clocks, NULL);
     tcase_add_loop_test(tests, the_counter_is_the_clock_and_validation_spans_passes, 0, 2);
     tcase_add_test(tests, a_cycle_counter_that_does_not_open_leaves_the_tsc);
+    tcase_add_test(tests, a_counter_that_does_not_count_cycles_is_never_stable);
+    tcase_add_loop_test(tests, a_cycle_counter_that_is_lost_leaves_the_tsc, 0, 2);
     return suite;
 }

@@ -134,6 +134,17 @@ bool meter_stop_group(void)
     return !meter.lost;
 }
 
+bool meter_is_lost(void)
+{
+    return meter.lost;
+}
+
+void meter_give_up_cycles(void)
+{
+    meter.groups[0].members.size = 0;
+    meter.lost = false;
+}
+
 static const struct perf_event_attr *event_attr(uint32_t event)
 {
     return &PLAN_ARRAY(child.plan, const struct perf_event_attr, child.plan->events)[event];

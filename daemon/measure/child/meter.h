@@ -28,6 +28,12 @@ const struct meter_group *meter_start_group(uint32_t index);
 /* Stops the counting group. False if it lost the PMU at any time, which voids its counts. */
 bool meter_stop_group(void);
 
+/* Whether the counting group has lost the PMU. Its counts mean nothing from then on. */
+bool meter_is_lost(void);
+
+/* Empties group 0, which must be stopped, so that the clock is the TSC. */
+void meter_give_up_cycles(void);
+
 /* Neither touches a vector register. */
 void meter_begin(void);
 void meter_end(void);

@@ -122,13 +122,15 @@ static struct sample make_sample(const struct sums *sums, const struct reference
     const uint64_t short_clock = counted ? shorter->counts[0] : shorter->ticks;
     const struct reference around = chains_between(before, after);
     const float scale = counted ? 1 : around.cycles_per_clock;
+    /* A virtual counter may run at another rate than the core, or only part of the time. */
+    const float miscount = __builtin_fabsf(around.cycles_per_clock / scale - 1);
 
     return (struct sample){
         .cycles = scale * per_repetition(long_clock, short_clock),
         .average = scale * ((float)long_clock / (float)shape->passes - empty_clock) /
                    ((float)shape->long_copies * (float)shape->loops),
         .ticks = per_repetition(longer->ticks, shorter->ticks),
-        .mismatch = around.mismatch,
+        .mismatch = MAX_OF(around.mismatch, miscount),
         .probe = around.probe,
     };
 }
@@ -174,6 +176,8 @@ static void take_sample(const struct meter_group *group, struct reference *refer
     const struct sums sums = run_passes(group);
     const struct interruptions at_end = count_interruptions();
     *reference = reference_measure();
+    if (meter_is_lost())
+        return;
 
     const uint64_t switches = at_end.context_switches - at_start.context_switches;
     const uint64_t faults = at_end.page_faults - at_start.page_faults;
@@ -254,6 +258,8 @@ static struct verdict take_samples(const struct meter_group *group, uint64_t dea
     struct reference reference = reference_measure();
     for (;;) {
         take_sample(group, &reference);
+        if (meter_is_lost())
+            return (struct verdict){.doubt = DOUBT_DISTURBED};
         const uint32_t count = report->sample_count;
         const bool spent =
             count == plan->samples.count ||
@@ -267,14 +273,11 @@ static struct verdict take_samples(const struct meter_group *group, uint64_t dea
     }
 }
 
-static void time_snippet(void)
+static void sample_and_shorten(const struct meter_group *group)
 {
-    const struct meter_group *const group = meter_start_group(0);
+    const uint64_t deadline = child_ticks() + BUDGET_MS * child.plan->ticks_per_ms;
 
     child.report->counted_cycles = meter_counts_cycles();
-    reference_set_up();
-    pilot_choose();
-    const uint64_t deadline = child_ticks() + BUDGET_MS * child.plan->ticks_per_ms;
     for (int shortenings = 0;; shortenings++) {
         const struct verdict verdict = take_samples(group, deadline);
         /* State that drifts has had less time to do so in a shorter pass. */
@@ -282,6 +285,22 @@ static void time_snippet(void)
             child_ticks() > deadline || !pilot_shorten())
             break;
         forget_samples(group);
+    }
+}
+
+static void time_snippet(void)
+{
+    const struct meter_group *const group = meter_start_group(0);
+
+    reference_set_up();
+    pilot_choose();
+    sample_and_shorten(group);
+    if (meter_is_lost()) {
+        forget_samples(group);
+        end_group(group);
+        meter_give_up_cycles();
+        reference_set_up();
+        sample_and_shorten(group);
     }
     child.report->memory_wandered = memory_find_changes();
     end_group(group);
