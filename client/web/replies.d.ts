@@ -22,6 +22,7 @@ interface JobRequest extends Members {
   registers?: Record<string, number | string>;
   init?: string;
   counters?: string[];
+  on?: Texts;
 }
 
 interface Job {
@@ -144,6 +145,28 @@ interface Machine {
   queue: { queued: number; running: number; limit: number };
   checks: { name: string; state: string; detail: string; cure: string | null }[];
   workers: { cpu: number; clock: string; core_type: string | null; noise: Noise | null }[];
+}
+
+interface Fleet {
+  broker: { url: string; connected: boolean; detail?: string } | null;
+  items: {
+    hostname: string;
+    cpu_model: string;
+    clock: string | null;
+    cpus: number[];
+    version: string;
+    alive: boolean;
+    self: boolean;
+  }[];
+}
+
+interface Batch {
+  id: string;
+  state: "queued" | "running" | "done";
+  total: number;
+  done: number;
+  failed: number;
+  cancelled: number;
 }
 
 interface Noise {

@@ -6,6 +6,7 @@
 #include "proto/macros.h"
 #include "tests/support/browser.h"
 #include "tests/support/history.h"
+#include "tests/support/lab.h"
 #include "tests/support/objects.h"
 #include "tests/support/suite.h"
 
@@ -398,6 +399,35 @@ START_TEST(a_token_is_asked_for_and_kept_out_of_urls)
 }
 END_TEST
 
+START_TEST(a_fleet_is_listed_and_a_target_chosen)
+{
+    struct broker broker;
+    struct daemon worker;
+
+    broker_start(&broker);
+    lab_join(&worker, &broker, "lab1", api_one_cpu());
+    daemon_signal(server, SIGTERM);
+    lab_launch(server, &broker, "front", "none");
+    lab_await_host(server->http, "lab1", true);
+    browser_open(page, "host");
+    see_row("alive\tlab1");
+    see_row("front (this one)");
+
+    browser_click(page, "Try");
+    browser_choose(page, "on", "{\"host\":\"lab1\"}");
+    browser_type(page, "code", "imul rax, rax" KEY_CONTROL KEY_ENTER);
+    browser_await_text(page, "dd", "lab1");
+    browser_do(page, "refresh");
+    expect_value("on", "{\"host\":\"lab1\"}");
+    browser_choose(page, "on", "{\"each\":\"cpu\"}");
+    browser_click(page, "Run");
+    see_row("stable\tlab1");
+    browser_await(page, "location.hash.startsWith('#/results?batch=')");
+    daemon_stop(&worker);
+    broker_stop(&broker);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *files = NULL, *const views = tcase_create("views");
@@ -421,5 +451,6 @@ Suite *test_suite(void)
     tcase_add_test(views, the_queue_is_followed_and_a_job_cancelled);
     tcase_add_test(views, hostile_text_stays_text);
     tcase_add_test(views, a_token_is_asked_for_and_kept_out_of_urls);
+    tcase_add_test(views, a_fleet_is_listed_and_a_target_chosen);
     return suite;
 }

@@ -1,6 +1,7 @@
 // The queue, the machine, and the doctor's findings.
 import { call } from "./api.js";
 import { fill, h } from "./dom.js";
+import { fleetSection } from "./fleet.js";
 import { count, percent, time, words } from "./format.js";
 import * as parts from "./parts.js";
 import { table } from "./table.js";
@@ -74,26 +75,30 @@ const queueParts = ({ running, queued, limit }, jobs) => [
 /** @param {import("./address.js").Visit} visit */
 export async function showHost({ root, signal }) {
   const [queue, trouble, about, doctor] = [h("div"), h("div"), h("div"), h("div")];
-  let shownQueue = "";
+  let shownState = "";
 
-  async function refreshQueue() {
-    /** @type {[Machine, Page<Job>]} */
-    const [machine, { items }] = await Promise.all([
+  async function refresh() {
+    /** @type {[Machine, Page<Job>, Fleet]} */
+    const [machine, { items }, fleet] = await Promise.all([
       call("host", { signal }),
       call(`jobs?limit=${JOBS_SHOWN}`, { signal }),
+      call("hosts", { signal }),
     ]);
-    const state = JSON.stringify([machine.queue, items]);
+    const state = JSON.stringify([machine.queue, items, fleet], (key, value) =>
+      key === "last_seen" ? null : value,
+    );
 
     // Drawing it anew takes the focus from its links.
-    if (state !== shownQueue) fill(queue, queueParts(machine.queue, items));
-    shownQueue = state;
+    if (state !== shownState)
+      fill(queue, parts.section("Queue", queueParts(machine.queue, items)), fleetSection(fleet));
+    shownState = state;
     return machine;
   }
 
   async function keepRefreshing() {
     while (!signal.aborted) {
       await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
-      if (!document.hidden) await parts.attempt(trouble, refreshQueue);
+      if (!document.hidden) await parts.attempt(trouble, refresh);
     }
   }
 
@@ -103,12 +108,13 @@ export async function showHost({ root, signal }) {
     fill(about, description(machine), parts.section("Workers", workerTable(machine)));
   }
 
-  describe(await refreshQueue());
+  describe(await refresh());
   const check = async () => describe(await call("host/checks", { method: "POST", signal }));
 
   root.append(
     h("h1", {}, "Host"),
-    parts.section("Queue", trouble, queue),
+    trouble,
+    queue,
     h(
       "div",
       "columns",

@@ -10,7 +10,7 @@ const CODE_KINDS = /** @type {const} */ (["asm", "hex", "instruction", "object"]
  * @returns {Texts}
  */
 export function valuesOfRequest(request) {
-  const { symbol, args, name, labels, mode, registers, init, counters, ...more } = request;
+  const { symbol, args, name, labels, mode, registers, init, counters, on, ...more } = request;
   const kind = CODE_KINDS.find((key) => key in request) ?? "asm";
 
   delete more[kind];
@@ -25,6 +25,7 @@ export function valuesOfRequest(request) {
     registers: printPairs(registers),
     init: init ?? "",
     counters: (counters ?? []).join(" "),
+    on: on ? JSON.stringify(on) : "",
     more: Object.keys(more).length ? JSON.stringify(more) : "",
   };
 }
@@ -62,6 +63,7 @@ function fieldsOf(values) {
   const fields = Object.entries({
     name: values.name,
     mode: values.mode,
+    on: values.on && JSON.parse(values.on),
     symbol: values.symbol?.trim(),
     init: values.init?.trim(),
     labels: parsePairs("Labels", values.labels),
@@ -76,7 +78,7 @@ function fieldsOf(values) {
 /**
  * @param {Texts} values
  * @param {Blob | undefined} object
- * @returns {Promise<Job>}
+ * @returns {Promise<Job | Batch>} a batch if it runs on each CPU model
  */
 export function submitJob(values, object) {
   const fields = fieldsOf(values);

@@ -10,7 +10,7 @@ import { printPairs } from "./pairs.js";
 const TONES = {
   good: ["stable", "ok", "faster", "passed", "alive"],
   warn: ["unstable", "warn", "inconclusive", "cancelled"],
-  bad: ["failed", "fail", "slower", "missing", "not_comparable", "not_passed", "silent"],
+  bad: ["failed", "fail", "slower", "missing", "not_comparable", "not_passed", "down"],
 };
 
 /** @param {string} state or verdict */

@@ -1,9 +1,9 @@
 // Browsing, filtering and exporting jobs that have ended.
-import { address, query } from "./address.js";
-import { call } from "./api.js";
+import { address, go, query } from "./address.js";
+import { call, follow, isPending } from "./api.js";
 import { filterForm, FILTERS, pick } from "./controls.js";
-import { h } from "./dom.js";
-import { interval, time, words } from "./format.js";
+import { fill, h } from "./dom.js";
+import { count, interval, time, words } from "./format.js";
 import { spreadLabels } from "./pairs.js";
 import * as parts from "./parts.js";
 import { measuredValue } from "./result.js";
@@ -95,11 +95,38 @@ const COLUMNS = [
   { title: "Labels", style: "rest", cell: (job) => parts.labelLinks(job.labels) },
 ];
 
+/**
+ * The progress of a batch that has not ended. The view is shown anew once it has.
+ * @param {string} id
+ * @param {AbortSignal} signal
+ */
+async function progress(id, signal) {
+  const path = `batches/${encodeURIComponent(id)}`;
+  const [shown, trouble] = [h("p", { role: "status" }), h("div")];
+  /** @param {Batch} now */
+  const show = (now) =>
+    isPending(now)
+      ? fill(
+          shown,
+          `${count(now.done + now.failed + now.cancelled)} of the batch's ${count(now.total)} jobs have ended.`,
+        )
+      : go(location.hash);
+  /** @type {Batch} */
+  const batch = await call(path, { signal });
+
+  if (!isPending(batch)) return [];
+  show(batch);
+  parts.attempt(trouble, () => follow(path, batch, signal, show));
+  return [shown, trouble];
+}
+
 /** @param {import("./address.js").Visit} visit */
 export async function showResults({ root, params, signal }) {
   const values = pick(FIELDS, params);
 
   root.append(h("h1", {}, "Results"), filterForm("results", FIELDS, values, "Filter"));
+  const pending = values.batch ? await progress(values.batch, signal) : [];
+  root.append(...pending);
   const filters = spreadLabels(values);
   /** @type {Page<Job>} */
   const page = await call(`results${query({ ...filters, cursor: params.cursor })}`, { signal });
@@ -117,6 +144,7 @@ export async function showResults({ root, params, signal }) {
       table(page.items, COLUMNS),
       parts.toolbar(h("span", "spacer"), pager()),
     );
+  else if (pending.length) return;
   else if (Object.keys(params).length)
     root.append(parts.empty("No result matches. ", parts.link(address("results"), "Show all")));
   else root.append(parts.empty("No results yet. ", parts.link(address("try"), "Try a snippet")));

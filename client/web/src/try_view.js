@@ -1,8 +1,9 @@
 // Measuring a snippet. The URL names the job, so a reload shows it and does not run it again.
-import { address } from "./address.js";
+import { address, go } from "./address.js";
 import { call } from "./api.js";
 import { labelled, makeForm, MODES, valuesOf } from "./controls.js";
 import { fill, h } from "./dom.js";
+import { targetField } from "./fleet.js";
 import { objectOfRequest, submitJob, valuesOfRequest } from "./job_request.js";
 import { liveOutcome } from "./outcome.js";
 import { attempt, empty, jobLink, muted, toolbar } from "./parts.js";
@@ -57,9 +58,10 @@ function fitToKind(form) {
 
 /**
  * @param {JobRequest} request
+ * @param {Fleet} fleet
  * @param {(values: Texts, object: Blob | undefined) => void} run
  */
-function jobForm(request, run) {
+function jobForm(request, fleet, run) {
   const values = valuesOfRequest(request);
   const stored = objectOfRequest(request);
   const file = h("input", { type: "file", name: "file" });
@@ -71,6 +73,7 @@ function jobForm(request, run) {
       "div",
       "fields",
       CHOICES.map((field) => labelled(field, values)),
+      fleet.broker && labelled(targetField(fleet), values),
     ),
     code,
     h("label", {}, h("span", {}, stored ? "Object file, if not the job's" : "Object file"), file),
@@ -113,6 +116,7 @@ export async function showTry({ root, id, params, signal }) {
       const job = await submitJob(values, object);
 
       if (signal.aborted || mine.signal.aborted) return;
+      if ("total" in job) return go(address("results", { batch: job.id }));
       history.pushState(null, "", address(`try/${job.id}`));
       show(job);
     });
@@ -122,7 +126,9 @@ export async function showTry({ root, id, params, signal }) {
   // Without its name and labels, an edited copy stays out of the original's history and gates.
   const request = params.copy ? { ...job?.job, name: "", labels: {} } : (job?.job ?? {});
 
-  await call("host", { signal });
-  root.append(h("h1", {}, "Try a snippet"), h("div", "try", jobForm(request, run), output));
+  /** @type {Fleet} */
+  const fleet = await call("hosts", { signal });
+
+  root.append(h("h1", {}, "Try a snippet"), h("div", "try", jobForm(request, fleet, run), output));
   if (job && !params.copy) show(job);
 }
