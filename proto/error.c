@@ -10,6 +10,8 @@
 static const char *const code_names[] = {
     [ERROR_NONE] = "none",
     [ERROR_INVALID] = "invalid",
+    [ERROR_UNAUTHORIZED] = "unauthorized",
+    [ERROR_FORBIDDEN] = "forbidden",
     [ERROR_NOT_FOUND] = "not_found",
     [ERROR_TOO_LARGE] = "too_large",
     [ERROR_CONFLICT] = "conflict",

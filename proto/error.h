@@ -10,6 +10,8 @@ enum error_code {
 
     /* A request that was refused. */
     ERROR_INVALID,
+    ERROR_UNAUTHORIZED,
+    ERROR_FORBIDDEN,
     ERROR_NOT_FOUND,
     ERROR_TOO_LARGE,
     ERROR_CONFLICT,

@@ -82,6 +82,10 @@ static unsigned status_of(enum error_code code)
     switch (code) {
     case ERROR_INVALID:
         return MHD_HTTP_BAD_REQUEST;
+    case ERROR_UNAUTHORIZED:
+        return MHD_HTTP_UNAUTHORIZED;
+    case ERROR_FORBIDDEN:
+        return MHD_HTTP_FORBIDDEN;
     case ERROR_NOT_FOUND:
         return MHD_HTTP_NOT_FOUND;
     case ERROR_TOO_LARGE:
@@ -107,6 +111,8 @@ void reply_error(struct request *request, const struct error *problem)
     reply_problem(request, status_of(problem->code), problem);
     if (request->status == MHD_HTTP_SERVICE_UNAVAILABLE || problem->code == ERROR_QUOTA)
         reply_header(request, MHD_HTTP_HEADER_RETRY_AFTER, "5");
+    if (problem->code == ERROR_UNAUTHORIZED)
+        reply_header(request, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
 }
 
 void reply_header(struct request *request, const char *name, const char *value)

@@ -153,10 +153,20 @@ struct patience request_patience(struct MHD_Connection *connection, double secon
     return (struct patience){.seconds = seconds, .gave_up = client_hung_up, .context = connection};
 }
 
+bool request_refuse_foreign(const struct request *request, struct error *err)
+{
+    return error_set(
+        err, ERROR_FORBIDDEN,
+        "%s did not submit this; use its submitter's token, or one with the role admin",
+        request->owner);
+}
+
 bool request_cancel(const struct request *request, const struct job_ref *ref, struct error *err)
 {
     const struct patience patience = request_patience(request->connection, CANCEL_SECONDS);
 
+    if (request->owner && pool_is_foreign(request->pool, ref, request->owner))
+        return request_refuse_foreign(request, err);
     return pool_cancel(request->pool, ref, err) &&
            (pool_wait(request->pool, ref, &patience) ||
             error_set(err, ERROR_BUSY, "the cancel is not on disk yet; ask again"));

@@ -16,6 +16,7 @@ struct request {
     struct traffic *traffic;
     struct reply_counts *reply_counts;
     struct origin origin; /* goes to the pool with any work that the request makes */
+    const char *owner;    /* whose work it may cancel and delete; NULL for anyone's */
     int64_t started_us;
     size_t held_bytes; /* of traffic */
     bool waits;        /* it is one of traffic's waiters */
@@ -80,6 +81,9 @@ bool request_wait_terms(struct request *request, struct wait_terms *out, struct 
 
 /* Waits that long, unless the client hangs up. */
 struct patience request_patience(struct MHD_Connection *connection, double seconds);
+
+/* ERROR_FORBIDDEN, for work that is not the owner's. Always returns false. */
+bool request_refuse_foreign(const struct request *request, struct error *err);
 
 /* Cancels a job or a batch, and waits until that is on disk. */
 bool request_cancel(const struct request *request, const struct job_ref *ref, struct error *err);

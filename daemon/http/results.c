@@ -86,6 +86,18 @@ static bool reply_deleted(struct request *request, const struct deletion *deleti
                       err);
 }
 
+static bool check_deletable(const struct request *request, const struct result_filter *filter,
+                            struct error *err)
+{
+    if (filter->stability && !*request_parameter(request, "stable"))
+        return error_set(err, ERROR_INVALID, "stable: empty; give true or false");
+    return !request->owner || (filter->submitter && !strcmp(filter->submitter, request->owner)) ||
+           error_set(err, ERROR_FORBIDDEN,
+                     "this token may delete only its own results; add submitter=%s (--submitter), "
+                     "or use one with the role admin",
+                     request->owner);
+}
+
 bool results_delete(struct request *request, struct error *err)
 {
     const struct patience patience = request_patience(request->connection, 0);
@@ -94,7 +106,7 @@ bool results_delete(struct request *request, struct error *err)
     bool all = false;
     bool matches_all = false;
 
-    if (!results_read_filter(request, &filter, err) ||
+    if (!results_read_filter(request, &filter, err) || !check_deletable(request, &filter, err) ||
         !request_boolean(request, "all", &all, err) ||
         !request_boolean(request, "dry_run", &deletion.dry_run, err))
         return false;
@@ -111,13 +123,15 @@ bool results_delete(struct request *request, struct error *err)
 
 bool results_delete_one(struct request *request, struct error *err)
 {
-    struct deletion deletion = {0};
+    struct deletion deletion = {.owner = request->owner};
     struct job_ref ref;
     const bool valid = id_parse_job(request->id, &ref);
     const bool pending = valid && pool_state(request->pool, &ref) != STATE_DONE;
 
     if (valid && !pending && !store_delete_jobs(request->store, &ref, 1, &deletion, err))
         return false;
+    if (deletion.foreign)
+        return request_refuse_foreign(request, err);
     if (pending || deletion.kept)
         return error_set(err, ERROR_CONFLICT, "%s has not ended; wait for it, or cancel it first",
                          pending ? "the job" : "the job's batch or comparison");

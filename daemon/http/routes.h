@@ -17,7 +17,8 @@ struct route {
     /* With one of these Content-Types, other parameters are fields of the job. */
     const char *upload_types[3]; /* then NULL */
     bool public;                 /* needs no token */
-    bool reads_only;             /* a POST that changes nothing */
+    bool for_admins;
+    bool reads_only; /* a POST that changes nothing */
 };
 
 extern const struct route routes[];

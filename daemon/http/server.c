@@ -14,6 +14,7 @@
 #include "daemon/http/reply.h"
 #include "daemon/http/routes.h"
 #include "daemon/store/clock.h"
+#include "daemon/typed_file.h"
 #include "proto/macros.h"
 
 enum { CONNECTION_MEMORY_BYTES = 64 << 10, FAREWELL_MS = 1000 };
@@ -34,56 +35,48 @@ struct server {
 };
 
 /* Without tokens, all that keeps a web page from submitting code is that it cannot forge these. */
-static bool check_local(struct request *request)
+static bool check_local(const struct request *request, struct error *err)
 {
     const char *const given = request_header(request, MHD_HTTP_HEADER_HOST);
     const char *const host = given ? given : "localhost"; /* HTTP/1.0, so no browser */
-    struct error err;
 
     if (!guard_host_is_local(host))
-        error_set(&err, ERROR_INVALID,
-                  "Host \"%.80s\" is foreign; call the daemon as localhost or 127.0.0.1, or start "
-                  "it with --token-file",
-                  host);
-    else if (!guard_origin_is_own(request_header(request, MHD_HTTP_HEADER_ORIGIN), host))
-        error_set(&err, ERROR_INVALID,
-                  "the Origin is foreign; pages from elsewhere may call only a daemon that was "
-                  "started with --token-file");
-    else
-        return true;
-    reply_problem(request, MHD_HTTP_FORBIDDEN, &err);
-    return false;
+        return error_set(err, ERROR_FORBIDDEN,
+                         "Host \"%.80s\" is foreign; call the daemon as localhost or 127.0.0.1, or "
+                         "start it with --token-file",
+                         host);
+    return guard_origin_is_own(request_header(request, MHD_HTTP_HEADER_ORIGIN), host) ||
+           error_set(err, ERROR_FORBIDDEN,
+                     "the Origin is foreign; pages from elsewhere may call only a daemon that was "
+                     "started with --token-file");
 }
 
-static bool check_role(struct request *request, const struct caller *caller)
+static bool check_role(const struct route *route, const struct caller *caller, struct error *err)
 {
-    struct error err;
-
-    memcpy(request->origin.submitter, caller->name, sizeof caller->name);
-    if (caller->may_submit || !request->route || !route_changes(request->route))
-        return true;
-    error_set(&err, ERROR_INVALID, "the token of %s may only read; %s %s needs one that may submit",
-              caller->name, request->route->method, request->route->path);
-    reply_problem(request, MHD_HTTP_FORBIDDEN, &err);
-    return false;
+    if (caller->role == ROLE_READ && route_changes(route))
+        return error_set(err, ERROR_FORBIDDEN,
+                         "the token of %s may only read; %s %s needs one that may submit",
+                         caller->name, route->method, route->path);
+    return caller->role == ROLE_ADMIN || !route->for_admins ||
+           error_set(err, ERROR_FORBIDDEN, "%s %s needs a token with the role admin", route->method,
+                     route->path);
 }
 
-static bool check_token(const struct server *server, struct request *request)
+static bool check_token(const struct server *server, struct request *request, struct error *err)
 {
     const char *const given = request_header(request, MHD_HTTP_HEADER_AUTHORIZATION);
     struct caller caller;
-    struct error err;
 
     if (request->route && request->route->public)
         return true;
-    if (tokens_identify(server->tokens, given, &caller))
-        return check_role(request, &caller);
-    error_set(&err, ERROR_INVALID,
-              "%s; send \"Authorization: Bearer TOKEN\" with one of its tokens",
-              given ? "the daemon does not know this token" : "the daemon needs a token");
-    reply_problem(request, MHD_HTTP_UNAUTHORIZED, &err);
-    reply_header(request, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
-    return false;
+    if (!tokens_identify(server->tokens, given, &caller))
+        return error_set(err, ERROR_UNAUTHORIZED,
+                         "%s; send \"Authorization: Bearer TOKEN\" with one of its tokens",
+                         given ? "the daemon does not know this token"
+                               : "the daemon needs a token");
+    memcpy(request->origin.submitter, caller.name, sizeof caller.name);
+    request->owner = caller.role == ROLE_ADMIN ? NULL : request->origin.submitter;
+    return !request->route || check_role(request->route, &caller, err);
 }
 
 static bool check_body_size(const struct request *request, uint64_t size, struct error *err)
@@ -107,8 +100,10 @@ static bool admit(const struct server *server, struct request *request, const ch
     struct error err;
 
     request->route = routes_match(request, method, path, allowed);
-    if (!(server->tokens ? check_token(server, request) : check_local(request)))
+    if (!(server->tokens ? check_token(server, request, &err) : check_local(request, &err))) {
+        reply_error(request, &err);
         return false;
+    }
     if (!request->route && allowed[0]) {
         error_set(&err, ERROR_INVALID, "%.80s takes %s, not %.20s", path, allowed, method);
         reply_problem(request, MHD_HTTP_METHOD_NOT_ALLOWED, &err);
@@ -233,18 +228,12 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         traffic_disconnect(*peer);
 }
 
-static bool read_pem(const char *path, char **out, struct error *err)
+static bool prepare_tls(struct server *server, struct listener *listener,
+                        const struct server_settings *settings, struct error *err)
 {
-    FILE *const file = fopen(path, "re");
-    size_t capacity = 0;
-    const bool ok = file && getdelim(out, &capacity, '\0', file) > 0;
-
-    if (!ok)
-        error_set(err, ERROR_INVALID, "cannot read %s: %s", path,
-                  file && feof(file) ? "it is empty" : strerror(errno));
-    if (file)
-        fclose(file);
-    return ok;
+    return listener_use_tls(listener, err) &&
+           (server->tls_cert = typed_file_read(settings->tls_cert, err)) &&
+           (server->tls_key = typed_file_read(settings->tls_key, err));
 }
 
 static bool start_serving(struct server *server, const struct listener *listener, struct error *err)
@@ -294,9 +283,7 @@ struct server *server_start(struct listener *listener, struct tokens *tokens,
     traffic_init(&server->traffic, settings->max_connections,
                  (size_t)settings->max_in_flight_mib << 20);
     if ((server->reply_counts || error_out_of_memory(err)) &&
-        (!settings->tls_cert ||
-         (listener_use_tls(listener, err) && read_pem(settings->tls_cert, &server->tls_cert, err) &&
-          read_pem(settings->tls_key, &server->tls_key, err))) &&
+        (!settings->tls_cert || prepare_tls(server, listener, settings, err)) &&
         start_serving(server, listener, err))
         return server;
     server_stop(server);

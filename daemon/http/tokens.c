@@ -9,7 +9,7 @@
 
 #define BLANKS " \t\r\n"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@"
-#define LINE_FORM "give TOKEN, or NAME read TOKEN, or NAME submit TOKEN"
+#define LINE_FORM "give TOKEN, NAME read TOKEN, NAME submit TOKEN or NAME admin TOKEN"
 
 /* Longer than most names, so a line in the wrong order cannot turn a name into a token. */
 enum { SHORTEST_NAMED_TOKEN = 16 };
@@ -36,10 +36,14 @@ static bool is_ascii(const char *word)
 
 static bool read_caller(char *const words[WORD_COUNT], struct caller *out, struct error *err)
 {
+    static const char *const roles[] = {
+        [ROLE_READ] = "read", [ROLE_SUBMIT] = "submit", [ROLE_ADMIN] = "admin"};
     const char *const name = words[WORD_NAME];
 
-    out->may_submit = !strcasecmp(words[WORD_ROLE], "submit");
-    if (!out->may_submit && strcasecmp(words[WORD_ROLE], "read") != 0)
+    out->role = ROLE_READ;
+    while (out->role < ROLE_ADMIN && strcasecmp(words[WORD_ROLE], roles[out->role]) != 0)
+        out->role++;
+    if (strcasecmp(words[WORD_ROLE], roles[out->role]) != 0)
         return error_set(err, ERROR_INVALID, "the second word is no role; " LINE_FORM);
     if (strlen(words[WORD_TOKEN]) < SHORTEST_NAMED_TOKEN)
         return error_set(err, ERROR_INVALID,
@@ -69,7 +73,7 @@ static bool add_token(struct token_list *list, const struct token *token, struct
 
 static bool add_line(struct token_list *list, char *line, struct error *err)
 {
-    struct token token = {.caller.may_submit = true};
+    struct token token = {.caller.role = ROLE_ADMIN};
     char *words[WORD_COUNT] = {0};
     char *rest = NULL;
     size_t count = 0;

@@ -1,5 +1,5 @@
-/* The bearer tokens. Only their digests are kept, and no message quotes one. Safe from any thread.
- */
+/* The bearer tokens. Only their digests are kept, and no message quotes one. Safe from any
+ * thread. */
 #pragma once
 
 #include <pthread.h>
@@ -7,9 +7,16 @@
 #include "proto/error.h"
 #include "proto/limits.h"
 
+/* Each may do what those before it may. */
+enum role {
+    ROLE_READ,
+    ROLE_SUBMIT, /* cancels and deletes only its own work */
+    ROLE_ADMIN,
+};
+
 struct caller {
     char name[LIMIT_SUBMITTER_BYTES + 1];
-    bool may_submit;
+    enum role role;
 };
 
 /* Starts zeroed. With no token, the daemon serves only its own machine. */

@@ -67,6 +67,9 @@ bool pool_wait(struct pool *pool, const struct job_ref *ref, const struct patien
 /* STATE_QUEUED, STATE_RUNNING, or STATE_DONE for a job or batch that is not in the queue. */
 enum job_state pool_state(struct pool *pool, const struct job_ref *ref);
 
+/* Whether a job or a batch has not ended, and is another submitter's. */
+bool pool_is_foreign(struct pool *pool, const struct job_ref *ref, const char *submitter);
+
 /* Cancels what has not ended of a job or a whole batch; pool_wait tells when that is on disk. */
 bool pool_cancel(struct pool *pool, const struct job_ref *ref, struct error *err);
 

@@ -249,6 +249,15 @@ enum job_state pool_state(struct pool *pool, const struct job_ref *ref)
     return state;
 }
 
+bool pool_is_foreign(struct pool *pool, const struct job_ref *ref, const char *submitter)
+{
+    pthread_mutex_lock(&pool->lock);
+    const struct submission *const submission = find_unended(pool, ref);
+    const bool foreign = submission && strcmp(submission->account->name, submitter) != 0;
+    pthread_mutex_unlock(&pool->lock);
+    return foreign;
+}
+
 void pool_list(struct pool *pool, const struct queue_filter *filter, int64_t cursor, size_t limit,
                struct job_page *out)
 {

@@ -11,7 +11,8 @@ struct piece {
     const struct job_ref *refs;
     size_t count;
     bool dry_run;
-    size_t deleted, kept;
+    const char *owner;
+    size_t deleted, kept, foreign;
 };
 
 static void delete_piece(struct database *db, void *context)
@@ -19,22 +20,23 @@ static void delete_piece(struct database *db, void *context)
     struct piece *const piece = context;
     char id[JOB_ID_SIZE];
 
-    piece->deleted = piece->kept = 0;
+    piece->deleted = piece->kept = piece->foreign = 0;
     for (size_t i = 0; i < piece->count; i++) {
         id_format(&piece->refs[i], id);
-        sqlite3_stmt *const row = database_row(
-            db,
-            "SELECT EXISTS (SELECT 1 FROM queue WHERE submission = batch)"
-            " OR EXISTS (SELECT 1 FROM comparison_queue WHERE base = ended)"
-            " OR EXISTS (SELECT 1 FROM comparison_queue WHERE head = ended) FROM jobs WHERE id = ?",
-            SQL_VALUES(sql_text(id)));
+        sqlite3_stmt *const row =
+            database_row(db,
+                         "SELECT EXISTS (SELECT 1 FROM queue WHERE submission = batch)"
+                         " OR EXISTS (SELECT 1 FROM comparison_queue WHERE base = ended)"
+                         " OR EXISTS (SELECT 1 FROM comparison_queue WHERE head = ended),"
+                         " ?2 NOT NULL AND submitter IS NOT ?2 FROM jobs WHERE id = ?1",
+                         SQL_VALUES(sql_text(id), sql_text(piece->owner)));
         if (!row)
             continue;
         const bool keep = sqlite3_column_int(row, 0);
+        const bool foreign = sqlite3_column_int(row, 1);
         sqlite3_reset(row);
-        piece->kept += keep;
-        piece->deleted += !keep;
-        if (!keep && !piece->dry_run)
+        ++*(foreign ? &piece->foreign : keep ? &piece->kept : &piece->deleted);
+        if (!foreign && !keep && !piece->dry_run)
             database_run(db, "DELETE FROM jobs WHERE id = ?", SQL_VALUES(sql_text(id)));
     }
 }
@@ -52,13 +54,15 @@ static bool count_piece(struct store *store, struct piece *piece, struct error *
 bool store_delete_jobs(struct store *store, const struct job_ref *refs, size_t count,
                        struct deletion *deletion, struct error *err)
 {
-    struct piece piece = {.refs = refs, .count = count, .dry_run = deletion->dry_run};
+    struct piece piece = {
+        .refs = refs, .count = count, .dry_run = deletion->dry_run, .owner = deletion->owner};
 
     if (!(piece.dry_run ? count_piece(store, &piece, err)
                         : writer_run(store_writer(store), delete_piece, &piece, err)))
         return false;
     deletion->deleted += piece.deleted;
     deletion->kept += piece.kept;
+    deletion->foreign += piece.foreign;
     return true;
 }
 
@@ -98,8 +102,7 @@ bool store_matches_all(struct store *store, const struct result_filter *filter, 
     struct job_page page = {0};
     int64_t matches = 0;
 
-    /* A job's time is taken before it is committed: both counts must see those that are under way.
-     */
+    /* A job's time is taken before its commit: both counts must see those under way. */
     if (!writer_run(store_writer(store), delete_piece, &(struct piece){0}, err))
         return false;
     do {

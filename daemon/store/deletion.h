@@ -6,9 +6,10 @@
 
 struct deletion {
     bool dry_run;                   /* only count */
+    const char *owner;              /* others' jobs stay, and count as foreign; NULL for anyone's */
     bool (*gave_up)(void *context); /* asked between pieces */
     void *context;
-    size_t deleted, kept; /* added to */
+    size_t deleted, kept, foreign; /* added to */
 };
 
 /* In one transaction. Jobs that are not there are skipped. */

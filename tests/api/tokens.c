@@ -13,9 +13,11 @@
 #define FARM "secret-of-the-farm"
 #define DESK "secret-of-the-desk"
 #define WALL "secret-of-the-wall"
+#define BOSS "secret-of-the-boss"
 #define BARE "secret-bare"
 #define TOKENS                                                                                     \
-    "farm submit " FARM "\ndesk\tSUBMIT  " DESK " # laptop\r\nwall read " WALL "\n" BARE "\n"
+    "farm submit " FARM "\ndesk\tSUBMIT  " DESK " # laptop\r\nwall read " WALL "\n" BARE           \
+    "\nboss admin " BOSS "\n"
 
 static struct daemon server;
 static char token_file[DAEMON_PATH_SIZE];
@@ -86,7 +88,7 @@ START_TEST(the_submitter_is_kept_shown_and_filtered_by)
     ck_assert_str_eq(
         json_text_at(http_get(as(WALL), "/v1/jobs/%s", running.text)->json, "submitter"),
         "token-1");
-    http_delete(as(FARM), "/v1/jobs/%s", running.text);
+    http_delete(as(BARE), "/v1/jobs/%s", running.text);
     http_get(as(WALL), "/v1/batches/%s?wait=50", batch.text);
     ck_assert_str_eq(
         json_text_at(http_get(as(WALL), "/v1/jobs/%s?wait=50", job.text)->json, "submitter"),
@@ -100,6 +102,39 @@ START_TEST(the_submitter_is_kept_shown_and_filtered_by)
     ck_assert_contains(client_expect(&server, 0, &reader, ARGS("get", job.text))->out, "desk");
     ck_assert_contains(
         client_expect(&server, 0, &reader, ARGS("results", "--submitter", "desk"))->out, job.text);
+}
+END_TEST
+
+static double count_deleted(const char *token, const char *rest)
+{
+    return json_number_at(http_delete(as(token), "/v1/results%s", rest)->json, "deleted");
+}
+
+START_TEST(only_an_admin_cancels_or_deletes_the_work_of_another)
+{
+    launch();
+    const struct id job = api_occupy_worker(as(DESK));
+    const struct id batch =
+        api_submit(as(DESK), "/v1/batches", "{\"jobs\": [" ENDLESS_JOB ", " ENDLESS_JOB "]}");
+    char slash_id[sizeof job.text + 1];
+
+    api_expect_problem(http_delete(as(FARM), "/v1/jobs/%s", job.text), 403, "farm did not submit");
+    api_expect_problem(http_delete(as(FARM), "/v1/jobs/%s-1", batch.text), 403, "role admin");
+    api_expect_problem(http_delete(as(FARM), "/v1/batches/%s", batch.text), 403, "role admin");
+    api_expect_problem(http_delete(as(FARM), "/v1/hosts/any"), 403, "role admin");
+    ck_assert_uint_eq(count_items("/v1/jobs"), 3);
+    ck_assert_int_eq(http_delete(as(BOSS), "/v1/batches/%s", batch.text)->status, 200);
+    ck_assert_int_eq(http_delete(as(DESK), "/v1/jobs/%s", job.text)->status, 200);
+
+    api_expect_problem(http_delete(as(FARM), "/v1/results/%s", job.text), 403, "did not submit");
+    api_expect_problem(http_delete(as(FARM), "/v1/results?all=true"), 403, "submitter=farm");
+    api_expect_problem(http_delete(as(FARM), "/v1/results?submitter=desk"), 403, "its own");
+    ck_assert_double_eq(count_deleted(FARM, "?submitter=farm"), 0);
+    snprintf(slash_id, sizeof slash_id, "/%s", job.text);
+    ck_assert_double_eq(count_deleted(DESK, slash_id), 1);
+    snprintf(slash_id, sizeof slash_id, "/%.40s-0", batch.text);
+    ck_assert_double_eq(count_deleted(BOSS, slash_id), 1);
+    ck_assert_double_eq(count_deleted(DESK, "?submitter=desk&all=true"), 1);
 }
 END_TEST
 
@@ -204,6 +239,8 @@ START_TEST(tls_serves_only_clients_that_trust_its_certificate)
                   ARGS("req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=lab",
                        "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert));
     ck_assert_int_eq(daemon_run_to_exit(&server, ARGS("--tls-cert", cert)), 2);
+    ck_assert_int_eq(
+        daemon_run_to_exit(&server, ARGS("--tls-cert", cert, "--tls-key", "/dev/null")), 1);
     ck_assert_int_eq(daemon_run_to_exit(&server, ARGS("--tls-cert", key, "--tls-key", cert)), 1);
     daemon_await_log(&server, "give --tls-cert a PEM certificate");
 
@@ -227,6 +264,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, prepare, discard);
     tcase_add_test(tests, a_reading_token_changes_nothing);
     tcase_add_test(tests, the_submitter_is_kept_shown_and_filtered_by);
+    tcase_add_test(tests, only_an_admin_cancels_or_deletes_the_work_of_another);
     tcase_add_test(tests, a_flood_of_single_jobs_holds_up_nobody_else);
     tcase_add_test(tests, a_token_has_a_share_of_the_queue);
     tcase_add_test(tests, each_submitter_has_its_own_idempotency_keys);

@@ -110,6 +110,7 @@ START_TEST(everything_is_deleted_only_on_purpose)
     for (size_t i = 0; i < COUNT_OF(slips); i++)
         api_expect_problem(http_delete(server.http, "/v1/results?%s", slips[i]), 409, "all=true");
     api_expect_problem(http_delete(server.http, "/v1/results?nme=old"), 400, "unknown");
+    api_expect_problem(http_delete(server.http, "/v1/results?name=old&stable="), 400, "empty");
     ck_assert_int_eq(http_delete(server.http, "/v1/results/")->status, 404);
     ck_assert_double_eq(delete_matching("name="), 0);
     ck_assert_double_eq(delete_matching("dry_run=true"), 2);
