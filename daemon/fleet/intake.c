@@ -13,10 +13,13 @@
 
 enum {
     /* Each worker holds this much work, within these numbers of jobs. */
-    ROOM_US = 40000,
+    ROOM_US = 50000,
     LEAST_BULK = 2,
-    MOST_BULK = 32,
+    MOST_BULK = 48,
     MOST_SINGLES = 2,
+    /* A larger group would keep a core that the broker shares from the lanes for too long. */
+    MOST_IN_GROUP = 3,
+    GROUP_US = 5000,
     PULL_US = 2000000,
     PULL_OVERLAP_US = 250000,
     /* After this long, what waits here may be better off elsewhere. */
@@ -35,7 +38,7 @@ struct source {
 
 struct kind {
     struct source sources[SOURCE_COUNT];
-    size_t held, busiest;
+    size_t held, unsent, busiest;
     int64_t pace_us;
 };
 
@@ -46,7 +49,7 @@ struct visit {
     struct subject receipt; /* where to acknowledge it */
     uint64_t session;       /* in which that holds */
     json_t *order, *answer;
-    char *unsent; /* an answer that waits for a connection */
+    char *unsent; /* an answer that waits for others, or for a connection */
     bool in_pool, cancelled, told_running;
     int64_t arrived_us, noticed_us;
     TAILQ_ENTRY(visit) link;
@@ -115,7 +118,7 @@ static void pull(struct intake *intake, bool bulk)
 
         if (now_us > source->asked_until_us)
             source->asked = 0;
-        if (source->asked < share && (!source->asked || share - source->asked >= room / 4))
+        if (source->asked < share && (!source->asked || share - source->asked >= room / 8))
             ask(intake, source, share - source->asked);
     }
 }
@@ -144,6 +147,7 @@ static void end_visit(struct visit *visit)
     acknowledge(visit, LINK_DONE);
     TAILQ_REMOVE(&intake->visits, visit, link);
     intake->kinds[visit->guest.bulk].held--;
+    intake->kinds[visit->guest.bulk].unsent -= visit->unsent != NULL;
     free_visit(visit);
 }
 
@@ -161,6 +165,17 @@ static void give_back(struct visit *visit)
     if (!visit->cancelled)
         send_back(visit->intake, &visit->ticket, RETURNED_UNSTARTED);
     end_visit(visit);
+}
+
+static void send_answers(struct intake *intake)
+{
+    for (struct visit *visit = TAILQ_FIRST(&intake->visits), *next = NULL; visit; visit = next) {
+        next = TAILQ_NEXT(visit, link);
+        if (visit->unsent &&
+            parcel_send(intake->fleet->link, protocol_subject(SUBJECT_RESULTS, &visit->ticket).text,
+                        visit->unsent, !visit->guest.bulk))
+            end_visit(visit);
+    }
 }
 
 static struct visit *find_visit(const struct intake *intake, const struct ticket *ticket)
@@ -184,37 +199,44 @@ static enum error_code work(struct guest *guest, const struct bench *bench)
     return failure;
 }
 
+/* An empty answer counts as a failed try, so that the job does not come back for ever. */
+static char *write_answer(const struct visit *visit, int64_t used_us)
+{
+    json_object_set_new(visit->answer, "used_us", json_integer(used_us));
+    return json_dumps(visit->answer, JSON_COMPACT) ?: strdup("{}");
+}
+
 static void leave(struct guest *guest, bool finished, int64_t used_us)
 {
     struct visit *const visit = (struct visit *)guest;
     struct intake *const intake = visit->intake;
     const bool bulk = guest->bulk;
-    char *text = finished && !json_object_set_new(visit->answer, "used_us", json_integer(used_us))
-                     ? json_dumps(visit->answer, JSON_COMPACT)
-                     : NULL;
+    struct kind *const kind = &intake->kinds[bulk];
+    char *const text = finished ? write_answer(visit, used_us) : NULL;
 
     pthread_mutex_lock(&intake->lock);
     const struct subject subject = protocol_subject(SUBJECT_RESULTS, &visit->ticket);
     pthread_mutex_unlock(&intake->lock);
-    /* An empty answer counts as a failed try, so that the job does not come back for ever. */
-    const bool sent =
-        finished && parcel_send(intake->fleet->link, subject.text, text ? text : "{}", !bulk);
+    /* A large one takes too long to hold the lock meanwhile. */
+    const bool sent = text && parcel_is_large(intake->fleet->link, strlen(text)) &&
+                      parcel_send(intake->fleet->link, subject.text, text, true);
 
     pthread_mutex_lock(&intake->lock);
     intake->progress_us = clock_now_us(CLOCK_MONOTONIC);
-    intake->kinds[bulk].pace_us = protocol_update_pace(intake->kinds[bulk].pace_us, used_us);
+    kind->pace_us = protocol_update_pace(kind->pace_us, used_us);
     visit->in_pool = false;
-    if (sent) {
+    visit->unsent = text;
+    kind->unsent += text != NULL;
+    if (sent)
         end_visit(visit);
-    } else if (text) {
-        visit->unsent = text;
-        text = NULL;
-    } else {
+    else if (!text)
         give_back(visit);
-    }
+    /* The answers to short jobs of batches go in groups, which wakes everyone less often. */
+    if (!bulk || kind->unsent == kind->held ||
+        kind->unsent >= protocol_jobs_in(GROUP_US, kind->pace_us, 1, MOST_IN_GROUP))
+        send_answers(intake);
     pull(intake, bulk);
     pthread_mutex_unlock(&intake->lock);
-    free(text);
 }
 
 /* ---- On the subscriptions' threads */
@@ -349,13 +371,9 @@ static void tend_visit(struct visit *visit, int64_t now_us)
     const bool bulk = visit->guest.bulk;
     const bool runs = pool_guest_runs(fleet->pool, &visit->guest);
 
-    if (visit->unsent &&
-        parcel_send(fleet->link, protocol_subject(SUBJECT_RESULTS, &visit->ticket).text,
-                    visit->unsent, true)) {
-        end_visit(visit);
-    } else if (visit->in_pool && now_us > visit->arrived_us + STALL_US &&
-               intake->kinds[bulk].held > room_of(intake, bulk) &&
-               pool_dismiss_guest(fleet->pool, &visit->guest, false)) {
+    if (visit->in_pool && now_us > visit->arrived_us + STALL_US &&
+        intake->kinds[bulk].held > room_of(intake, bulk) &&
+        pool_dismiss_guest(fleet->pool, &visit->guest, false)) {
         give_back(visit);
     } else if (now_us >= visit->noticed_us + NOTICE_US || runs != visit->told_running) {
         acknowledge(visit, LINK_WORKING);
@@ -372,6 +390,7 @@ void intake_tend(struct intake *intake)
     const int64_t now_us = clock_now_us(CLOCK_MONOTONIC);
 
     pthread_mutex_lock(&intake->lock);
+    send_answers(intake);
     for (struct visit *visit = TAILQ_FIRST(&intake->visits), *next = NULL; visit; visit = next) {
         next = TAILQ_NEXT(visit, link);
         tend_visit(visit, now_us);
@@ -450,6 +469,7 @@ void intake_stop(struct intake *intake)
     if (!intake)
         return;
     pthread_mutex_lock(&intake->lock);
+    send_answers(intake);
     for (struct visit *visit = TAILQ_FIRST(&intake->visits), *next = NULL; visit; visit = next) {
         next = TAILQ_NEXT(visit, link);
         give_back(visit);

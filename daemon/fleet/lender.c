@@ -234,6 +234,12 @@ static void read_answer(void *context, natsMsg *message)
     struct fleet *const fleet = lender->fleet;
     struct ticket ticket;
     struct error err = {0};
+    static _Thread_local bool yields;
+
+    /* This policy never preempts a lane that is about to feed a worker. */
+    if (!yields)
+        yields = !pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
+
     json_t *const answer = parcel_open(fleet->link, message, true, &err);
     const char *const returned = fleet_text(answer, "returned");
 

@@ -16,7 +16,7 @@
 enum {
     BLOCKS = 2000,
     FAULT_JOBS = 10000,
-    ROUNDS = 5,
+    ROUNDS = 9,
     SINGLES = 200,
     CROWD = 100,
     IDLE_SECONDS = 10
