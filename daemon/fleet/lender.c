@@ -149,6 +149,8 @@ static void take_back(struct lender *lender, const struct ticket *ticket, const 
         }
     }
     pthread_mutex_unlock(&lender->lock);
+    if (counts)
+        pool_note_running(lender->fleet->pool, &ticket->ref, false);
     if (parts.text[0])
         parcel_discard(lender->fleet->link, parts.text);
     if (outcome.code)
@@ -289,7 +291,6 @@ static void send_order(struct lender *lender, struct flight *flight, const struc
     struct error err;
 
     if (again) {
-        pool_note_running(fleet->pool, &ticket->ref, false);
         natsMsg *const there = parcel_is_large(fleet->link, flight->bytes)
                                    ? link_fetch(fleet->link, STREAM_JOBS, subject.text)
                                    : NULL;

@@ -341,10 +341,10 @@ START_TEST(a_job_that_keeps_killing_its_machine_fails_and_its_neighbour_does_not
 
     snprintf(id, sizeof id, "%s-0", batch.text);
     for (int deaths = 0; deaths < 3; deaths++) {
-        while (json_number_at(http_get(worker.http, "/v1/host")->json, "queue.running") == 0 ||
-               strcmp(api_job_state(front.http, id), "running") != 0)
-            usleep(10000);
+        api_await_state(front.http, id, "running");
         daemon_signal(&worker, SIGKILL);
+        while (!strcmp(api_job_state(front.http, id), "running"))
+            usleep(10000);
         lab_launch(&worker, &broker, "lab1", api_one_cpu());
     }
     const json_t *const progress = http_get(front.http, "/v1/batches/%s?wait=50", batch.text)->json;

@@ -214,10 +214,14 @@ static void measure_crowd(void)
     lab_await_host(front.http, name, true);
     struct cost start = cost_since((struct cost){0});
     sleep(IDLE_SECONDS);
-    print_cost("a second of 100 idle machines", cost_since(start), IDLE_SECONDS);
+    const struct cost idle = cost_since(start);
+    print_cost("a second of 100 idle machines", idle, IDLE_SECONDS);
     start = cost_since((struct cost){0});
-    jobs_per_second(&front, body);
-    print_cost("a job, with that", cost_since(start), BLOCKS);
+    const double spans = BLOCKS / jobs_per_second(&front, body) / IDLE_SECONDS;
+    start.front += spans * idle.front;
+    start.broker += spans * idle.broker;
+    start.bytes += spans * idle.bytes;
+    print_cost("a job among them, beyond that", cost_since(start), BLOCKS);
     for (size_t i = 0; i < CROWD - 1; i++)
         daemon_stop(&others[i]);
     stop_lab();
