@@ -58,6 +58,11 @@ static inline float chains_overhead(chain_timer *time_loop)
 
 static inline struct reference chains_measure(chain_timer *time_loop, float overhead)
 {
+    /* The code under test may have pushed these out of the caches. */
+    chain_multiply(1);
+    chain_add(1);
+    chain_probe(2);
+
     const float probe_time = time_loop(chain_probe, PROBE_TURNS + 1) - overhead;
     const float add_time = time_loop(chain_add, ADD_TURNS + 1) - overhead;
     const float multiply_time = time_loop(chain_multiply, MULTIPLY_TURNS + 1) - overhead;

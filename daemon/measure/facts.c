@@ -151,6 +151,7 @@ static void note_instruction(struct facts *facts, const struct instruction *inst
     facts->x87.peak = MAX_OF(facts->x87.peak, facts->x87.height);
     facts->writes_memory |= info->mnemonic == ZYDIS_MNEMONIC_CLZERO;
     facts->moves_segments |= info->meta.category == ZYDIS_CATEGORY_RDWRFSGS;
+    facts->chooses_branches |= info->meta.category == ZYDIS_CATEGORY_COND_BR;
     facts->uses_fpu |=
         info->meta.isa_ext == ZYDIS_ISA_EXT_X87 || info->meta.isa_ext == ZYDIS_ISA_EXT_SSE ||
         info->meta.isa_ext == ZYDIS_ISA_EXT_AVX || info->meta.category == ZYDIS_CATEGORY_XSAVE;
@@ -190,7 +191,7 @@ static uint32_t note_code(struct facts *facts, const struct decoding *decoding)
     }
     facts->reads_old_flags = (read_unwritten & LOOP_FLAGS) != 0;
     if (decoding->indirect_count) /* may lead to instructions that were not seen */
-        facts->reads_memory = facts->writes_memory = true;
+        facts->reads_memory = facts->writes_memory = facts->chooses_branches = true;
     return count;
 }
 

@@ -17,6 +17,7 @@ struct facts {
     bool reads_old_flags;       /* other than the carry, before it has written them */
     bool reads_memory, writes_memory;
     bool moves_segments;
+    bool chooses_branches; /* has a conditional or indirect one */
 
     bool uses_fpu; /* any x87, MMX, vector or mask state */
     bool uses_x87, uses_mmx, uses_masks;

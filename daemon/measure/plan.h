@@ -92,6 +92,7 @@ struct plan {
     uint32_t alignment_offset;
     bool keeps_flags; /* the loop must leave every flag alone, not just the carry */
     bool has_loads;
+    bool may_be_learned;  /* by predictors or caches, since every pass starts from the same state */
     bool restores_memory; /* the snippet stores, and could tell that it has */
     bool moves_segments;  /* the snippet can change its FS or GS base */
 

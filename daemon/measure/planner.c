@@ -16,6 +16,7 @@ enum {
     BODY_BYTES = 4096, /* so that the three bodies' worth stays well within L1I */
     MAX_CODE_CAPACITY = 64 << 20,
     CALL_COPIES = 24,
+    SMALLEST_L1D_BYTES = 32 << 10,
     SAMPLES_WITHIN_BUDGET = 3000,
 
     INIT_HOME_DISTANCE = 64 << 20,
@@ -327,6 +328,15 @@ static bool place_code(struct plan *head, const struct snippet *snippet, struct 
     return true;
 }
 
+static bool has_much_memory(const struct memory_map *map)
+{
+    uint64_t size = 0;
+
+    for (size_t i = 0; i < map->count; i++)
+        size += map->regions[i].size;
+    return size > SMALLEST_L1D_BYTES;
+}
+
 static void describe_run(struct plan *head, const struct analysis *analysis,
                          const struct plan_setting *setting, bool looped)
 {
@@ -336,6 +346,8 @@ static void describe_run(struct plan *head, const struct analysis *analysis,
 
     head->keeps_flags = facts->reads_old_flags;
     head->has_loads = facts->reads_memory;
+    head->may_be_learned =
+        !snippet->call && (facts->chooses_branches || has_much_memory(&snippet->memory));
     head->restores_memory = facts->writes_memory && facts->reads_memory;
     head->moves_segments = facts->moves_segments && getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE;
     head->fpu_components = analysis->fpu.components;

@@ -76,6 +76,7 @@ struct report {
     uint32_t counter_passes;
     uint32_t counted_cycles;  /* the clock was the cycle counter */
     uint32_t memory_wandered; /* a pass stored where none before it had */
+    uint32_t pass_is_learned; /* each longer pass that was tried took more time a repetition */
     uint32_t still_learning;  /* calls got faster until the end of their warming */
     uint64_t context_switches, page_faults;
     struct final_state final; /* of a plan that runs once */

@@ -17,6 +17,8 @@ static const char *const doubt_reasons[] = {
     [DOUBT_DRIFT] = "later repetitions take another time than earlier ones",
     [DOUBT_SHORT_PASS] = "the repetitions of a pass are too few to time",
     [DOUBT_MEMORY_WANDERED] = "the snippet stores to other addresses in each pass",
+    [DOUBT_LEARNED_PASS] =
+        "the longer it runs, the slower it gets: caches or predictors hold what a pass repeats",
     [DOUBT_STILL_LEARNING] =
         "the calls keep getting faster, as when their one input is learned; use random buffers",
 };

@@ -144,6 +144,8 @@ struct verdict verdict_judge(const struct plan *plan, const struct report *repor
 
     if (filter.keep_disturbed || count < MIN_STABLE_SAMPLES)
         verdict.doubt = why_disturbed(plan, samples, taken);
+    else if (report->pass_is_learned)
+        verdict.doubt = DOUBT_LEARNED_PASS;
     else if (report->still_learning)
         verdict.doubt = DOUBT_STILL_LEARNING;
     else if (probe > USUAL_PROBE_OF_LIMIT * plan->probe_limit)

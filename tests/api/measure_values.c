@@ -48,6 +48,27 @@ START_TEST(an_addition_is_never_confidently_wrong)
 }
 END_TEST
 
+/* A pass of microseconds would be learned by heart, or fit in a cache. */
+START_TEST(random_branches_and_addresses_get_long_passes)
+{
+    static const char *const uses[] = {
+        "test eax, 0x40000000; jz 1f; inc edx; 1:'",
+        "mov ecx, eax; shr ecx, 5; and ecx, 0xffffc0; add eax, [rdi + rcx]', 'registers': "
+        "{'rdi': '0x30000000'}, 'memory': [{'address': '0x30000000', 'size': 16777216}]",
+    };
+    double longest = 0;
+
+    /* A disturbance can make the short pass look as slow as the long one. */
+    for (int try = 0; try < 20 && longest < 30000; try++) {
+        const json_t *job = measuring_run(
+            "{'timeout_ms': 30000, 'asm': 'imul eax, eax, 69069; inc eax; %s}", uses[_i]);
+        longest = measuring_cycles(job) * json_number_at(job, "result.method.unroll") *
+                  json_number_at(job, "result.method.loops");
+    }
+    ck_assert_double_ge(longest, 30000);
+}
+END_TEST
+
 START_TEST(a_loop_inside_the_snippet_runs_whole)
 {
     const char *const format = "{'asm': 'mov ecx, %d\\n1: imul eax, eax\\ndec ecx\\njnz 1b'}";
@@ -201,6 +222,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, per_instruction_divides_by_the_instructions);
     tcase_add_test(tests, a_nop_includes_no_overhead);
     tcase_add_test(tests, an_addition_is_never_confidently_wrong);
+    tcase_add_loop_test(tests, random_branches_and_addresses_get_long_passes, 0, 2);
     tcase_add_test(tests, a_loop_inside_the_snippet_runs_whole);
     tcase_add_test(tests, a_snippet_larger_than_the_caches_is_measured);
     tcase_add_test(tests, samples_before_the_timeout_give_a_result);

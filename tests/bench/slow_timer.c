@@ -9,6 +9,9 @@
 #include "tests/support/figure.h"
 #include "tests/support/require.h"
 
+#define RUN_SECONDS 1e-3
+#define GLANCE_SECONDS 1e-4
+
 /* Both sides run this first. rdi points to zeroes, and rsi 2 KiB further. */
 #define SET_UP                                                                                     \
     "lea rsi, [rdi + 2048]; mov [rdi + 512], rdi; add qword ptr [rdi + 512], 512\n"                \
@@ -18,8 +21,9 @@
 
 /* name, copies in the slow timer's loop, text */
 #define SNIPPETS(X)                                                                                \
-    X(addition, 200, "add rax, rcx")                                                               \
+    X(multiplication, 100, "imul eax, eax")                                                        \
     X(nop, 960, "nop")                                                                             \
+    X(addition, 200, "add rax, rcx")                                                               \
     X(independent_multiplies, 240, "imul r8, rcx, 3; imul r9, rcx, 5")                             \
     X(carry_chain, 200, "adc rax, rcx")                                                            \
     X(conditional_move, 200, "cmp rax, rcx; cmovz rax, rdx")                                       \
@@ -37,6 +41,8 @@
     X(branch_not_taken, 240, "test ecx, ecx; jz 1f; add rax, rcx; 1:")                             \
     X(branch_taken, 120, "imul eax, eax; jmp 1f; ud2; 1:")                                         \
     X(call_and_return, 60, "imul rax, rax; imul rax, rax; call 1f; jmp 2f; 1: ret; 2:")            \
+    X(random_branch, 24,                                                                           \
+      "imul eax, eax, 69069; inc eax; test eax, 0x40000000; jz 1f; inc edx; 1:")                   \
     X(inner_loop, 4, "mov ecx, 200; 1: imul eax, eax; dec ecx; jnz 1b")                            \
     X(x87_multiply, 100, "fmul st, st(1)")                                                         \
     X(x87_root, 50, "fsqrt")                                                                       \
@@ -79,20 +85,52 @@ static double time_turns(const struct snippet *snippet, uint64_t turns)
     return figure_now_seconds() - start;
 }
 
-static double seconds_a_copy(const struct snippet *snippet)
+static double seconds_a_copy(const struct snippet *snippet, double seconds)
 {
-    const uint64_t turns = (uint64_t)ceil(2 * 0.001 / time_turns(snippet, 2));
+    uint64_t turns = 1;
+    double taken;
 
-    return time_turns(snippet, 2 * turns) / (double)(2 * turns) / snippet->copies;
+    while ((taken = time_turns(snippet, turns)) < seconds)
+        turns *= 4;
+    return taken / (double)turns / snippet->copies;
 }
 
-/* An addition takes one cycle. */
-static double slow_cycles(const struct snippet *snippet)
+/* A multiplication takes three cycles. */
+static double cycles_once(const struct snippet *snippet, double seconds)
 {
+    return 3 * seconds_a_copy(snippet, seconds) / seconds_a_copy(&snippets[0], GLANCE_SECONDS);
+}
+
+/* Nops take longer while another thread has half of the core. */
+static double nop_cycles(void)
+{
+    return cycles_once(&snippets[1], GLANCE_SECONDS);
+}
+
+static double quiet_nop_cycles(void)
+{
+    double best = INFINITY, cycles[101];
+
+    for (const double end = figure_now_seconds() + 3; figure_now_seconds() < end;) {
+        for (size_t i = 0; i < COUNT_OF(cycles); i++)
+            cycles[i] = nop_cycles();
+        best = fmin(best, figure_median(cycles, COUNT_OF(cycles)));
+    }
+    return best;
+}
+
+static double slow_cycles(const struct snippet *snippet, double quiet_nop)
+{
+    const double end = figure_now_seconds() + 120;
     double cycles[31];
 
-    for (size_t i = 0; i < COUNT_OF(cycles); i++)
-        cycles[i] = seconds_a_copy(snippet) / seconds_a_copy(&snippets[0]);
+    for (size_t count = 0; count < COUNT_OF(cycles);) {
+        REQUIRE(figure_now_seconds() < end, "the core is never quiet");
+        if (nop_cycles() > 1.05 * quiet_nop)
+            continue;
+        cycles[count] = cycles_once(snippet, RUN_SECONDS);
+        count += nop_cycles() <= 1.05 * quiet_nop;
+    }
     return figure_median(cycles, COUNT_OF(cycles));
 }
 
@@ -105,6 +143,7 @@ int main(void)
         printf("SKIPPED: this CPU has no AVX\n");
         return EXIT_SUCCESS;
     }
+    const double quiet_nop = quiet_nop_cycles();
     daemon_start(&daemon, NULL);
     for (const struct snippet *snippet = snippets; snippet < snippets + COUNT_OF(snippets);
          snippet++) {
@@ -113,7 +152,7 @@ int main(void)
             json_pack("{ss ss s{si} s[{si si}]}", "asm", snippet->text, "init", SET_UP, "registers",
                       "rdi", 0x30000, "memory", "address", 0x30000, "size", 4096));
         const double ours = json_number_at(job, "result.measurements.0.per_snippet");
-        const double theirs = slow_cycles(snippet);
+        const double theirs = slow_cycles(snippet, quiet_nop);
         const bool is_stable = json_is_true(json_at(job, "result.stable"));
         const bool agrees = figure_cycles_agree(ours, theirs);
 

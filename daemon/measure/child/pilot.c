@@ -22,6 +22,8 @@
 #define TSC_NOISE_CYCLES 25.0F
 #define PMU_NOISE_CYCLES 5.0F
 #define SAMPLE_NOISE 0.01F
+#define MAX_FRESH_CYCLES 8e6F
+#define FRESH_TOLERANCE 1.03F
 #define LEARNING_GAIN 0.015F
 /* From here on a call is timed alone, since its ends do not matter. */
 #define LONE_CALL_CYCLES 50000.0F
@@ -31,6 +33,8 @@ enum {
     WARMING_CALLS = 1000,
     WARMING_MS = 3,
     WARMING_DOUBLINGS = 3,
+    FRESH_FACTOR = 8,
+    TRAINING_PASSES = 8,
     FEWEST_WALKED = 4,
     FEWEST_IN_JOB_MEMORY = 16, /* a walk that leaves the job's memory sooner is the job's fault */
 };
@@ -47,6 +51,7 @@ static struct {
     float cycles_per_tick;
     float empty_cycles, refill_cycles;
     uint64_t limit;
+    bool goes_on; /* a much longer pass has been seen to run */
 } pilot;
 
 static bool explore(enum body_kind kind)
@@ -209,6 +214,54 @@ static uint32_t choose_passes(float difference_cycles)
     return (uint32_t)MAX_OF(MIN_OF(wanted, affordable) + 0.3F, 1);
 }
 
+static float time_trained_pass(void)
+{
+    uint64_t ticks = UINT64_MAX;
+
+    for (int pass = 0; pass < TRAINING_PASSES; pass++) {
+        pass_run_or_fail(BODY_LONG);
+        ticks = MIN_OF(ticks, meter_elapsed.ticks);
+    }
+    return (float)ticks * pilot.cycles_per_tick;
+}
+
+/* The same, with as many more loops as are affordable; perhaps with none. */
+static struct shape lengthen(const struct shape *shape, float cycles)
+{
+    const uint64_t factor = (uint64_t)MIN_OF(MAX_FRESH_CYCLES / cycles, FRESH_FACTOR);
+    struct shape longer = *shape;
+
+    longer.loops = (uint32_t)MIN_OF(shape->loops * MAX_OF(factor, 1), LIMIT_LOOPS);
+    longer.passes = 1;
+    fit(&longer, pilot.limit);
+    return longer;
+}
+
+/* Every pass repeats the last, so predictors learn even random branches, and caches hold even
+ * random addresses. A pass is made longer until one that goes on into fresh ground is no slower. */
+static void outgrow_learning(struct shape *shape)
+{
+    for (;;) {
+        const float cycles = time_trained_pass();
+        const struct shape longer = lengthen(shape, cycles);
+        const float factor = (float)longer.loops / (float)shape->loops;
+
+        if (factor < 2) {
+            child.report->pass_is_learned = pilot.goes_on && 2 * cycles > MAX_FRESH_CYCLES;
+            break;
+        }
+        pass_use_shape(&longer);
+        pilot.goes_on = explore(BODY_LONG);
+        if (!pilot.goes_on ||
+            (float)meter_elapsed.ticks * pilot.cycles_per_tick < FRESH_TOLERANCE * factor * cycles)
+            break;
+        *shape = longer;
+    }
+    /* Forgets the pages and stores of a pass that was only tried. */
+    memory_use_start(&child.plan->starts[child.report->start]);
+    settle(shape);
+}
+
 struct stretch {
     float passes;
     float cycles, untimed_cycles; /* of each */
@@ -286,15 +339,22 @@ void pilot_choose(void)
     }
     if (plan->is_call)
         warm_up(shape);
+    else if (plan->may_be_learned && shape->short_copies && !plan->fixed_loops)
+        outgrow_learning(shape);
     memory_limit_walk(UNLIMITED);
 }
 
-bool pilot_shorten(void)
+bool pilot_avoid_drift(void)
 {
     struct shape *const shape = &child.report->shape;
     const uint64_t before = shape_difference(shape);
 
-    if (before < 8)
+    if (pilot.goes_on) {
+        *shape = lengthen(shape, time_work());
+        settle(shape);
+        return shape_difference(shape) > before;
+    }
+    if (before < 8 || !memory_may_walk())
         return false;
     pilot.limit = before;
     settle(shape);

@@ -6,5 +6,6 @@
 /* Leaves its choice in the report and in force. Ends the child if the snippet cannot run. */
 void pilot_choose(void);
 
-/* Halves the repetitions of a pass. False if the job, or their small number, forbids it. */
-bool pilot_shorten(void);
+/* State that drifts has settled in a much longer pass, and has had less time in a shorter one.
+ * Changes the shape to one of them; false if neither is possible. */
+bool pilot_avoid_drift(void);

@@ -17,7 +17,7 @@
 enum {
     BUDGET_MS = 20,
     FIRST_VERDICT = 11, /* samples */
-    MAX_SHORTENINGS = 2,
+    MAX_SHAPE_CHANGES = 2,
     SAMPLES_A_PLACEMENT = 2,
     UNSTIRRED_CYCLES = 50000, /* of a lone repetition, to which tens of cycles are nothing */
     /* Past these, a firm and then any stable value is taken though it is less precise than the
@@ -241,6 +241,7 @@ static bool is_settled(const struct verdict *verdict, uint64_t elapsed_ticks)
     case DOUBT_DRIFT:
     case DOUBT_SHORT_PASS:
     case DOUBT_STILL_LEARNING:
+    case DOUBT_LEARNED_PASS:
         return true;
     default:
         return false;
@@ -273,16 +274,15 @@ static struct verdict take_samples(const struct meter_group *group, uint64_t dea
     }
 }
 
-static void sample_and_shorten(const struct meter_group *group)
+static void sample_past_drift(const struct meter_group *group)
 {
     const uint64_t deadline = child_ticks() + BUDGET_MS * child.plan->ticks_per_ms;
 
     child.report->counted_cycles = meter_counts_cycles();
-    for (int shortenings = 0;; shortenings++) {
+    for (int changes = 0;; changes++) {
         const struct verdict verdict = take_samples(group, deadline);
-        /* State that drifts has had less time to do so in a shorter pass. */
-        if (verdict.doubt != DOUBT_DRIFT || !memory_may_walk() || shortenings == MAX_SHORTENINGS ||
-            child_ticks() > deadline || !pilot_shorten())
+        if (verdict.doubt != DOUBT_DRIFT || changes == MAX_SHAPE_CHANGES ||
+            child_ticks() > deadline || !pilot_avoid_drift())
             break;
         forget_samples(group);
     }
@@ -294,13 +294,13 @@ static void time_snippet(void)
 
     reference_set_up();
     pilot_choose();
-    sample_and_shorten(group);
+    sample_past_drift(group);
     if (meter_is_lost()) {
         forget_samples(group);
         end_group(group);
         meter_give_up_cycles();
         reference_set_up();
-        sample_and_shorten(group);
+        sample_past_drift(group);
     }
     child.report->memory_wandered = memory_find_changes();
     end_group(group);
