@@ -321,8 +321,8 @@ static struct flight *take_flight(struct lender *lender, size_t index)
 
     pthread_mutex_lock(&lender->lock);
     const bool bulk_room = window->total < window_size(window) && window->bytes < WINDOW_BYTES;
-    const bool single_room =
-        window->singles < window->workers * LEAST_WINDOW && window->bytes < 2 * WINDOW_BYTES;
+    const bool single_room = window->singles < window->workers * LEAST_WINDOW &&
+                             window->bytes < 2 * (size_t)WINDOW_BYTES;
     if (((single_room && pool_lend(lender->fleet->pool, index, true, &ref)) ||
          (bulk_room && pool_lend(lender->fleet->pool, index, false, &ref))) &&
         (flight = malloc(sizeof *flight))) {

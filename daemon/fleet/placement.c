@@ -32,7 +32,9 @@ static bool is_alive(const json_t *machine)
 /* Ends err's message with the machines, and says that it is about "on". */
 static bool list_machines(struct placer *placer, struct error *err)
 {
-    const size_t room = sizeof err->message - 2 * LIMIT_MACHINE_NAME_BYTES / 3;
+    const size_t room =
+        sizeof err->message -
+        sizeof "on: , ( , down); the machines that measure are ; GET /v1/hosts lists 250 more";
     const json_t *machine = NULL;
     size_t index = 0;
 
