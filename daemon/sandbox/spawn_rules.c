@@ -88,8 +88,9 @@ static bool allow_calls(scmp_filter_ctx filter)
         int call;
         struct scmp_arg_cmp condition;
     } limited[] = {
-        /* Landlock before ABI 3 lets O_RDONLY | O_TRUNC empty a readable file. */
-        {SCMP_SYS(openat), SCMP_A2(SCMP_CMP_MASKED_EQ, O_TRUNC, 0)},
+        /* Landlock before ABI 3 lets O_RDONLY | O_TRUNC empty a readable file, and none checks
+         * the fourth access mode, which opens a device for neither reading nor writing. */
+        {SCMP_SYS(openat), SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_TRUNC, O_RDONLY)},
         {SCMP_SYS(openat), SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE, O_WRONLY)},
         {SCMP_SYS(openat), SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE, O_RDWR)},
         {SCMP_SYS(close), SCMP_A0(SCMP_CMP_GE, SPAWN_DESCRIPTORS)},

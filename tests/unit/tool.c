@@ -146,6 +146,7 @@ static const long denied_calls[][4] = {
     {SYS_truncate},
     {SYS_io_uring_setup},
     {SYS_openat, AT_FDCWD, 0, O_RDONLY | O_TRUNC},
+    {SYS_openat, AT_FDCWD, 0, O_ACCMODE},
     {SYS_prlimit64, 0, -1, 1},
     {SYS_prctl},
     {SYS_sched_setaffinity},
