@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/measure/event_errata.h"
+
 /* Bits of the event-select register. The kernel sets the controls itself: user mode, kernel mode,
  * interrupt and enable. */
 #define SELECT_CONTROLS 0x530000ULL
@@ -47,13 +49,15 @@ struct encoding {
     struct perf_event_attr attr;
     int cpu;
     pfm_pmu_info_t table;
+    char full_name[2 * MEASUREMENT_KEY_SIZE]; /* may lack its last modifiers */
 };
 
 /* Looks in one table, or with NULL in those that libpfm4 detected and any that the name states. */
 static struct encoding encode_in(const char *table, const char *name)
 {
     struct encoding found = {.table.size = sizeof found.table};
-    pfm_perf_encode_arg_t arg = {.attr = &found.attr, .size = sizeof arg};
+    char *full_name = NULL;
+    pfm_perf_encode_arg_t arg = {.attr = &found.attr, .fstr = &full_name, .size = sizeof arg};
     pfm_event_info_t event = {.size = sizeof event};
     char qualified[2 * MEASUREMENT_KEY_SIZE];
 
@@ -63,6 +67,9 @@ static struct encoding encode_in(const char *table, const char *name)
         found.status = pfm_get_event_info(arg.idx, PFM_OS_PERF_EVENT_EXT, &event);
     if (found.status == PFM_SUCCESS)
         found.status = pfm_get_pmu_info(event.pmu, &found.table);
+    if (found.status == PFM_SUCCESS)
+        snprintf(found.full_name, sizeof found.full_name, "%s", full_name);
+    free(full_name);
     found.cpu = arg.cpu;
     return found;
 }
@@ -183,6 +190,7 @@ bool event_names_encode(const struct event_core *core, const char *name, struct 
 
     out->attr = event_attr(core, found.attr.type, found.attr.config);
     out->attr.config1 = found.attr.config1;
+    event_errata_apply(found.full_name, out);
     if (found.attr.type == PERF_TYPE_SOFTWARE && !counts_in_user_mode(found.attr.config))
         snprintf(out->unavailable, sizeof out->unavailable,
                  "this event never occurs in user mode, which is all that is counted; the "
