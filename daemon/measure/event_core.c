@@ -80,6 +80,8 @@ struct event_core event_core_describe(const char *devices, int32_t cpu,
         core.pmu_name = pmus[i].name;
         core.pmu_type = (uint32_t)strtoul(line, NULL, 10);
         core.hybrid = pmus[i].hybrid;
+        core.unknown_model = read_attribute(devices, core.pmu_name, "caps/pmu_name", line) &&
+                             strstr(line, "generic_arch");
         if (core.hybrid)
             identity.efficiency_core = pmus[i].efficiency;
     }

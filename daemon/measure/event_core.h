@@ -9,7 +9,8 @@ struct event_core {
     const struct event_family *family; /* NULL for a CPU without a table */
     const char *pmu_name;              /* the kernel's; NULL if it offers none for this core */
     uint32_t pmu_type;
-    bool hybrid; /* each type of core has its own PMU, which an event must name */
+    bool hybrid;        /* each type of core has its own PMU, which an event must name */
+    bool unknown_model; /* the kernel knows only Intel's architectural events */
 };
 
 /* Of the core on which the calling thread runs. */

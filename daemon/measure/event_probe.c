@@ -8,30 +8,77 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { WORK_TURNS = 100000 };
+#include "proto/macros.h"
+
+/* A turn has a branch, and takes half a cycle or a tenth of a nanosecond at the least. */
+enum { WORK_TURNS = 100000, LEAST_COUNT = WORK_TURNS / 20 };
+
+enum progress { NOT_SCHEDULED, STANDS_STILL, ADVANCES };
+
+static int open_in_group(const struct perf_event_attr *attr, int32_t cpu, int leader)
+{
+    struct perf_event_attr grouped = *attr;
+
+    grouped.disabled = grouped.pinned = leader < 0;
+    grouped.read_format = PERF_FORMAT_GROUP;
+    return (int)syscall(SYS_perf_event_open, &grouped, 0, cpu, leader, PERF_FLAG_FD_CLOEXEC);
+}
 
 int event_probe_open(const struct perf_event_attr *attr, int32_t cpu)
 {
-    struct perf_event_attr stopped = *attr;
+    return open_in_group(attr, cpu, -1);
+}
 
-    stopped.disabled = 1;
-    stopped.pinned = 1;
-    return (int)syscall(SYS_perf_event_open, &stopped, 0, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+/* Of the group's slowest event. */
+static enum progress run_group(int leader)
+{
+    struct {
+        uint64_t size, counts[1 + EVENTS_MAX_GROUP];
+    } values;
+
+    ioctl(leader, PERF_EVENT_IOC_RESET, PERF_IOC_FLAG_GROUP);
+    ioctl(leader, PERF_EVENT_IOC_ENABLE, 0);
+    for (uint32_t turn = 0; turn < WORK_TURNS; turn++)
+        __asm__ volatile("");
+    const bool was_read = read(leader, &values, sizeof values) > 0;
+    ioctl(leader, PERF_EVENT_IOC_DISABLE, 0);
+    if (!was_read)
+        return NOT_SCHEDULED;
+    for (uint64_t i = 0; i < values.size; i++)
+        if (values.counts[i] < LEAST_COUNT)
+            return STANDS_STILL;
+    return ADVANCES;
 }
 
 bool event_probe_advances(const struct perf_event_attr *attr, int32_t cpu)
 {
     const int fd = event_probe_open(attr, cpu);
-    uint64_t count = 0;
 
     if (fd < 0)
         return false;
-    ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
-    for (uint32_t turn = 0; turn < WORK_TURNS; turn++)
-        __asm__ volatile("");
-    const bool was_read = read(fd, &count, sizeof count) == sizeof count;
+    const bool advances = run_group(fd) == ADVANCES;
     close(fd);
-    return was_read && count > 0;
+    return advances;
+}
+
+uint32_t event_probe_group_limit(const struct perf_event_attr *leader,
+                                 const struct perf_event_attr *member, int32_t cpu)
+{
+    int fds[1 + EVENTS_MAX_GROUP];
+    enum progress progress = ADVANCES;
+    uint32_t size = 0;
+
+    while (progress == ADVANCES && size < COUNT_OF(fds)) {
+        fds[size] = size ? open_in_group(member, cpu, fds[0]) : event_probe_open(leader, cpu);
+        if (fds[size] < 0)
+            break;
+        size++;
+        progress = run_group(fds[0]);
+    }
+    for (uint32_t i = 0; i < size; i++)
+        close(fds[i]);
+    /* The leader may have had a fixed counter, which no other event can use. */
+    return progress == STANDS_STILL ? MAX_OF(size, 3) - 2 : EVENTS_MAX_GROUP;
 }
 
 int event_probe_paranoia(void)

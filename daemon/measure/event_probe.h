@@ -12,9 +12,15 @@ enum { EVENT_PROBE_HIGHEST_PARANOIA = 2 };
  */
 int event_probe_open(const struct perf_event_attr *attr, int32_t cpu);
 
-/* Whether the event advances over some work by the calling thread, which must run on cpu.
+/* Whether the event keeps up with a loop of the calling thread, which must run on cpu.
  * A hypervisor may accept an event and then not count it. */
 bool event_probe_advances(const struct perf_event_attr *attr, int32_t cpu);
+
+/* How many events may count at once: at least 1, and EVENTS_MAX_GROUP unless the kernel schedules
+ * a group of the leader and copies of the member in which one does not advance. A guest is offered
+ * even the counters that its host is using, and those then stand still. */
+uint32_t event_probe_group_limit(const struct perf_event_attr *leader,
+                                 const struct perf_event_attr *member, int32_t cpu);
 
 /* kernel.perf_event_paranoid; 0 if it cannot be read. */
 int event_probe_paranoia(void);

@@ -125,10 +125,9 @@ static const struct table_event zen2_uops[] = {
     {0},
 };
 
+/* Linux's list leaves out the event of uops_issued, which AMD's erratum 1287 concerns. */
 static const struct table_event zen3_uops[] = {
     {"uops", "RETIRED_OPS", 0x00c1},
-    {"uops_issued", "OPS_SOURCE_DISPATCHED_FROM_DECODER:X86DECODER_DISPATCHED:OPCACHE_DISPATCHED",
-     0x03aa},
     {"uops_integer", "OPS_TYPE_DISPATCHED_FROM_DECODER:INT_DISP_IBS_MODE", 0x08ab},
     {"uops_fp", "OPS_TYPE_DISPATCHED_FROM_DECODER:FP_DISP_IBS_MODE", 0x04ab},
     ZEN_UNITS,

@@ -11,6 +11,7 @@
 
 #include "daemon/measure/event_names.h"
 #include "daemon/measure/event_probe.h"
+#include "proto/macros.h"
 
 enum { CACHE_CAPACITY = 2048 };
 
@@ -28,6 +29,7 @@ struct events {
     struct event validation[VALIDATION_HARDWARE_COUNT];
     struct event uops[EVENTS_MAX_UOPS];
     size_t uops_count;
+    uint32_t group_limit;
     bool generic_only; /* the CPU's own events open, but count nothing */
     /* While any event is open, the kernel need not set up the PMU again for each job. */
     int held_fd;
@@ -88,6 +90,28 @@ static void probe_cycles(struct events *events)
         events->held_fd = event_probe_open(&cycles->attr, events->cpu);
 }
 
+static void check_advance(const struct events *events, struct event *event)
+{
+    if (!event->unavailable[0] && !event_probe_advances(&event->attr, events->cpu))
+        set_reason(event, "the event opens, but does not advance");
+}
+
+static void probe_group_limit(struct events *events)
+{
+    /* Many of Intel's events count only on the first four counters. A kernel that does not know the
+     * model does not know which, but hands the counters out in order. */
+    enum { UNIVERSAL_COUNTERS = 4 };
+    const struct perf_event_attr branches =
+        event_attr(&events->core, PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_INSTRUCTIONS);
+
+    events->group_limit =
+        events->cycles.unavailable[0]
+            ? EVENTS_MAX_GROUP
+            : event_probe_group_limit(&events->cycles.attr, &branches, events->cpu);
+    if (events->core.unknown_model)
+        events->group_limit = MIN_OF(events->group_limit, UNIVERSAL_COUNTERS);
+}
+
 static void probe_uops(struct events *events)
 {
     if (!events->core.family)
@@ -100,6 +124,7 @@ static void probe_uops(struct events *events)
             events->generic_only = !event_probe_advances(&event->attr, events->cpu);
         check(events, event);
     }
+    check_advance(events, &events->uops[1]); /* in every table, one that any loop advances */
 }
 
 static struct event validation_event(const struct events *events, enum validation_counter counter)
@@ -136,17 +161,16 @@ static struct event validation_event(const struct events *events, enum validatio
 static void *probe_core(void *argument)
 {
     struct events *const events = argument;
-    struct event *const instructions = &events->validation[VALIDATION_INSTRUCTIONS];
 
     events->core = event_core_describe(EVENT_CORE_DEVICES, events->cpu, event_core_identity());
     probe_cycles(events);
+    probe_group_limit(events);
     probe_uops(events);
     for (enum validation_counter i = 0; i < VALIDATION_HARDWARE_COUNT; i++) {
         events->validation[i] = validation_event(events, i);
         check(events, &events->validation[i]);
     }
-    if (!instructions->unavailable[0] && !event_probe_advances(&instructions->attr, events->cpu))
-        set_reason(instructions, "the event opens, but does not advance");
+    check_advance(events, &events->validation[VALIDATION_INSTRUCTIONS]);
     return NULL;
 }
 
@@ -206,6 +230,11 @@ void events_destroy(struct events *events)
 const struct event *events_cycles(const struct events *events)
 {
     return &events->cycles;
+}
+
+uint32_t events_group_limit(const struct events *events)
+{
+    return events->group_limit;
 }
 
 const struct event *events_validation(const struct events *events, enum validation_counter counter)

@@ -13,7 +13,7 @@ struct event {
     struct perf_event_attr attr;
 };
 
-enum { EVENTS_MAX_UOPS = 24 };
+enum { EVENTS_MAX_UOPS = 24, EVENTS_MAX_GROUP = 8 };
 
 /* What one core can count, found by opening events on it. Safe from any thread. */
 struct events;
@@ -26,6 +26,9 @@ void events_destroy(struct events *events);
 
 /* Core cycles in user mode. Unavailable means that the clock is the TSC. */
 const struct event *events_cycles(const struct events *events);
+
+/* The most events that may count at once, even if the kernel would schedule more. */
+uint32_t events_group_limit(const struct events *events);
 
 /* For counters below VALIDATION_HARDWARE_COUNT. */
 const struct event *events_validation(const struct events *events, enum validation_counter counter);

@@ -130,6 +130,7 @@ struct plan {
     struct span events;
     bool has_clock;
     uint32_t first_job_event;
+    uint32_t group_limit; /* of events that count at once */
 
     /* Room for the child's answer. */
     struct span report, samples, pages, counts, read_bytes;

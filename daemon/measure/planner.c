@@ -406,6 +406,7 @@ struct plan *planner_build(const struct analysis *analysis, const struct plan_se
                     sizeof events->items[i]->attr);
     head->has_clock = events->has_clock;
     head->first_job_event = events->first_job_event;
+    head->group_limit = events->group_limit;
     head->fpu_image = begin_span(&builder, LINE_BYTES);
     head->fpu_image.count = analysis->fpu.image_size;
     append(&builder, analysis->fpu.image, analysis->fpu.image_size);

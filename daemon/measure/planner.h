@@ -20,7 +20,7 @@ struct plan_setting {
 /* The events to open, in the order that struct plan gives. */
 struct plan_events {
     const struct event **items;
-    uint32_t count, first_job_event;
+    uint32_t count, first_job_event, group_limit;
     bool has_clock;
 };
 

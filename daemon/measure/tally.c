@@ -33,6 +33,7 @@ bool tally_create(const struct events *core, const struct counter_request *reque
             strcpy(event->key, "perf::cycles"); /* NOLINT(clang-analyzer-security.insecureAPI.*) */
     }
 
+    out->opened.group_limit = events_group_limit(core);
     open_if_available(&out->opened, events_cycles(core));
     out->opened.has_clock = out->opened.count > 0;
     for (enum validation_counter counter = 0; counter < VALIDATION_HARDWARE_COUNT; counter++)

@@ -16,6 +16,7 @@
 
 struct events {
     struct event cycles, validation[VALIDATION_HARDWARE_COUNT];
+    uint32_t group_limit;
 };
 
 static const struct perf_event_attr task_clock = {
@@ -41,6 +42,11 @@ void events_destroy(struct events *events)
 const struct event *events_cycles(const struct events *events)
 {
     return &events->cycles;
+}
+
+uint32_t events_group_limit(const struct events *events)
+{
+    return events->group_limit;
 }
 
 const struct event *events_validation(const struct events *events, enum validation_counter counter)
@@ -80,6 +86,7 @@ static struct result measure_multiplication(void)
 
 static void offer_task_clocks(void)
 {
+    offered.group_limit = EVENTS_MAX_GROUP;
     offered.cycles.attr = task_clock;
     for (size_t i = 0; i < VALIDATION_HARDWARE_COUNT; i++)
         offered.validation[i].attr = task_clock;
@@ -103,6 +110,16 @@ START_TEST(the_counter_is_the_clock_and_validation_spans_passes)
             ck_assert_between(validation->count / (double)result.repetitions, nanoseconds / 3,
                               nanoseconds * 100);
     }
+    result_free(&result);
+}
+END_TEST
+
+START_TEST(no_group_is_larger_than_the_core_allows)
+{
+    offered.group_limit = 4;
+    struct result result = measure_multiplication();
+
+    ck_assert_int_eq(json_number_at(result.details, "method.counter_passes"), 3);
     result_free(&result);
 }
 END_TEST
@@ -187,6 +204,7 @@ Suite *test_suite(void)
     close(fd);
     tcase_add_checked_fixture(tests, offer_task_clocks, NULL);
     tcase_add_loop_test(tests, the_counter_is_the_clock_and_validation_spans_passes, 0, 2);
+    tcase_add_test(tests, no_group_is_larger_than_the_core_allows);
     tcase_add_test(tests, a_cycle_counter_that_does_not_open_leaves_the_tsc);
     tcase_add_test(tests, a_counter_that_does_not_count_cycles_is_never_stable);
     tcase_add_loop_test(tests, a_cycle_counter_that_is_lost_leaves_the_tsc, 0, 2);

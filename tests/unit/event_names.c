@@ -61,6 +61,38 @@ START_TEST(each_cpu_gets_its_own_codes)
     ck_assert_uint_eq(event.attr.config, cpus[_i].code);
 }
 
+/* Intel's codes, where libpfm4 has others. */
+static const struct {
+    uint32_t model;
+    const char *event;
+    uint64_t config, config1;
+} mended[] = {
+    {0x7e, "TOPDOWN.BACKEND_BOUND_SLOTS", 0x02a4, 0},
+    {0x6a, "TOPDOWN:BR_MISPREDICT_SLOTS", 0x08a4, 0},
+    {0x6a, "mem_load_misc_retired.uc", 0x04d4, 0},
+    {0x8f, "CPU_CLK_UNHALTED.THREAD", 0x003c, 0},
+    {0x8f, "TOPDOWN:SLOTS", 0x0400, 0},
+    {0x8f, "TOPDOWN:BACKEND_BOUND_SLOTS", 0x02a4, 0},
+    {0x8f, "TOPDOWN:BAD_SPEC_SLOTS", 0x04a4, 0},
+    {0x8f, "TOPDOWN:BR_MISPREDICT_SLOTS", 0x08a4, 0},
+    {0xcf, "spr::TOPDOWN:MEMORY_BOUND_SLOTS:c=2:i", 0x028010a4, 0},
+    {0x8f, "ARITH:IDIV_ACTIVE", 0x010008b0, 0},
+    {0x8f, "ARITH:INT_DIVIDER_ACTIVE:c=2", 0x020008b0, 0},
+    {0x8f, "INT_MISC:UNKNOWN_BRANCH_CYCLES", 0x40ad, 7},
+    {0x8f, "UOPS_RETIRED:MS", 0x04c2, 8},
+};
+
+START_TEST(wrong_codes_of_libpfm_are_mended)
+{
+    const struct cpu_identity cpu = {VENDOR_INTEL, 6, mended[_i].model, 0, false};
+    const struct event_core core = {.family = event_family_of(&cpu)};
+    const struct event event = encoded(&core, mended[_i].event);
+
+    ck_assert_str_eq(event.unavailable, "");
+    ck_assert_uint_eq(event.attr.config, mended[_i].config);
+    ck_assert_uint_eq(event.attr.config1, mended[_i].config1);
+}
+
 START_TEST(other_cpus_have_no_table)
 {
     static const struct cpu_identity others[] = {
@@ -97,7 +129,8 @@ START_TEST(tables_agree_with_libpfm)
         size_t count = 0;
 
         ck_assert_str_eq(family->uops[0].key, "uops");
-        ck_assert_str_eq(family->uops[1].key, "uops_issued");
+        ck_assert_str_eq(family->uops[1].key,
+                         strcmp(family->name, "Zen 3") == 0 ? "uops_integer" : "uops_issued");
         for (; family->uops[count].name; count++)
             if (family->libpfm_table)
                 compare_with_libpfm(family->libpfm_table, &family->uops[count]);
@@ -120,6 +153,14 @@ START_TEST(a_name_of_another_cpu_is_never_counted)
     ck_assert_ptr_nonnull(
         strstr(encoded(&core, "knl::UOPS_RETIRED:ALL").unavailable, "other CPUs"));
     ck_assert_ptr_nonnull(strstr(encoded(&core, "RETIRED_X87_OPS").unavailable, "other CPUs"));
+}
+
+START_TEST(an_event_that_needs_sampling_is_never_a_false_zero)
+{
+    const struct event_core core = skylake();
+
+    ck_assert_ptr_nonnull(
+        strstr(encoded(&core, "MEM_TRANS_RETIRED:LOAD_LATENCY:ldlat=4").unavailable, "sampled"));
 }
 
 static const struct {
@@ -198,17 +239,28 @@ START_TEST(hybrid_cores_get_their_own_pmu)
     ck_assert_ptr_null(event_core_describe(devices, 24, raptor_lake).pmu_name);
 }
 
+START_TEST(a_kernel_that_is_older_than_the_cpu_is_noticed)
+{
+    const struct cpu_identity granite_rapids = {VENDOR_INTEL, 6, 0xad, 1, false};
+
+    ck_assert(event_core_describe("tests/unit/unknown-devices", 0, granite_rapids).unknown_model);
+    ck_assert(!event_core_describe("tests/unit/hybrid-devices", 0, granite_rapids).unknown_model);
+}
+
 Suite *test_suite(void)
 {
     TCase *tests;
     Suite *const suite = suite_with_case("event names", &tests);
 
     tcase_add_loop_test(tests, each_cpu_gets_its_own_codes, 0, COUNT_OF(cpus));
+    tcase_add_loop_test(tests, wrong_codes_of_libpfm_are_mended, 0, COUNT_OF(mended));
+    tcase_add_test(tests, an_event_that_needs_sampling_is_never_a_false_zero);
     tcase_add_test(tests, other_cpus_have_no_table);
     tcase_add_test(tests, tables_agree_with_libpfm);
     tcase_add_test(tests, a_name_of_another_cpu_is_never_counted);
     tcase_add_loop_test(tests, refuses_what_a_job_may_not_count, 0, COUNT_OF(refused));
     tcase_add_test(tests, no_listed_name_reaches_beyond_the_job);
     tcase_add_test(tests, hybrid_cores_get_their_own_pmu);
+    tcase_add_test(tests, a_kernel_that_is_older_than_the_cpu_is_noticed);
     return suite;
 }

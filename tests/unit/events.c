@@ -57,6 +57,17 @@ START_TEST(an_event_that_opens_but_stands_still_is_noticed)
     ck_assert(!event_probe_advances(&event.attr, cpu));
 }
 
+START_TEST(a_member_that_stands_still_limits_the_group)
+{
+    const struct event moving = resolved("task-clock"), still = resolved("major-faults");
+    struct event refused = moving;
+
+    refused.attr.config = 0xdead;
+    ck_assert_uint_eq(event_probe_group_limit(&moving.attr, &still.attr, cpu), 1);
+    ck_assert_uint_eq(event_probe_group_limit(&moving.attr, &moving.attr, cpu), EVENTS_MAX_GROUP);
+    ck_assert_uint_eq(event_probe_group_limit(&moving.attr, &refused.attr, cpu), EVENTS_MAX_GROUP);
+}
+
 START_TEST(kernel_mode_events_are_never_a_false_zero)
 {
     ck_assert_ptr_nonnull(strstr(resolved("context-switches").unavailable, "user mode"));
@@ -170,6 +181,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, create, destroy);
     add_if_countable(tests, probe, "task-clock", software_events_count);
     add_if_countable(tests, probe, "task-clock", an_event_that_opens_but_stands_still_is_noticed);
+    add_if_countable(tests, probe, "task-clock", a_member_that_stands_still_limits_the_group);
     add_if_countable(tests, probe, "cycles", with_a_pmu_hardware_events_count);
     if (probe && events_cycles(probe)->unavailable[0])
         tcase_add_test(tests, without_a_pmu_hardware_events_say_why);

@@ -196,7 +196,7 @@ static bool may_join(const struct meter_group *group, uint32_t event)
     const uint32_t first_job_event = child.plan->first_job_event;
     const uint32_t leader = group->events[0];
 
-    return group->size > 0 && group->size < MAX_GROUP_SIZE &&
+    return group->size > 0 && group->size < MIN_OF(child.plan->group_limit, MAX_GROUP_SIZE) &&
            (leader < first_job_event) == (event < first_job_event) &&
            (event_attr(leader)->type == PERF_TYPE_SOFTWARE) ==
                (event_attr(event)->type == PERF_TYPE_SOFTWARE);
