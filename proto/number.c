@@ -45,10 +45,13 @@ bool number_from_json(const json_t *json, struct number *out, struct error *err)
     const char *const digits = text + negative;
     const size_t length = strlen(digits);
 
-    if (length > 1 && *digits != '0' && strspn(digits, "0123456789") == length)
+    if (length > 1 && *digits != '0' && strspn(digits, "0123456789_") == length)
         return error_set(err, ERROR_INVALID,
                          "\"%.40s\" could be decimal or hex; start hex with 0x, or write decimal "
                          "without quotes",
+                         text);
+    if (length > 2 && !strncasecmp(digits, "0b", 2) && !digits[2 + strspn(digits + 2, "01_")])
+        return error_set(err, ERROR_INVALID, "\"%.40s\" could be binary or hex; give hex after 0x",
                          text);
     if (!number_parse_hex(digits, out, err))
         return false;

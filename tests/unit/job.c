@@ -107,6 +107,8 @@ static const struct {
     {NOP("'registers': {'al': -129}"), "/registers/al", "8 bits"},
     {NOP("'registers': {'rax': '0x10000000000000000'}"), "/registers/rax", "64 bits"},
     {NOP("'registers': {'rax': '10'}"), "/registers/rax", "decimal or hex"},
+    {NOP("'registers': {'rax': '1_000'}"), "/registers/rax", "decimal or hex"},
+    {NOP("'registers': {'k1': '0b1111'}"), "/registers/k1", "binary or hex"},
     {NOP("'registers': {'rax': '0x'}"), "/registers/rax", "not a hex"},
     {NOP("'registers': {'xmm0': 1.0}"), "/registers/xmm0", "integer"},
     {NOP("'registers': {'rax': 1, 'EAX': 1}"), "/registers/EAX", "rax already"},
