@@ -94,6 +94,45 @@ bool store_delete_results(struct store *store, const struct result_filter *filte
     return true;
 }
 
+struct old_reports {
+    int64_t before_us;
+    bool more;
+};
+
+/* One comparison at a time, since it may have thousands of items. */
+static void delete_reports(struct database *db, void *context)
+{
+    struct old_reports *const reports = context;
+    const struct sql_value *const before = SQL_VALUES(sql_integer(reports->before_us));
+    sqlite3_stmt *const row =
+        database_row(db,
+                     "SELECT id FROM comparisons WHERE submitted < ?"
+                     " AND NOT EXISTS (SELECT 1 FROM comparison_queue WHERE comparison = id)",
+                     before);
+
+    reports->more = row != NULL;
+    if (!row) {
+        database_run(db, "DELETE FROM batches WHERE total = 0 AND submitted < ?", before);
+        return;
+    }
+    const struct job_ref ref = id_ref(sql_column_text(row, 0), POSITION_WHOLE_BATCH);
+    const struct sql_value *const id = SQL_VALUES(sql_text(ref.submission));
+    sqlite3_reset(row);
+    database_run(db, "DELETE FROM comparison_items WHERE comparison = ?", id);
+    database_run(db, "DELETE FROM comparisons WHERE id = ?", id);
+}
+
+bool store_delete_reports(struct store *store, int64_t before_us, const struct deletion *deletion,
+                          struct error *err)
+{
+    struct old_reports reports = {.before_us = before_us, .more = true};
+
+    while (reports.more && !deletion->gave_up(deletion->context))
+        if (!writer_run(store_writer(store), delete_reports, &reports, err))
+            return false;
+    return true;
+}
+
 bool store_matches_all(struct store *store, const struct result_filter *filter, bool *out,
                        struct error *err)
 {

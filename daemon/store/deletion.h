@@ -25,7 +25,12 @@ bool store_delete_results(struct store *store, const struct result_filter *filte
 bool store_matches_all(struct store *store, const struct result_filter *filter, bool *out,
                        struct error *err);
 
-/* A thread that deletes results older than days: at once, and then every hour. */
+/* Deletes the comparisons that have ended, and the sweeps without jobs, that were submitted before
+ * that time. */
+bool store_delete_reports(struct store *store, int64_t before_us, const struct deletion *deletion,
+                          struct error *err);
+
+/* A thread that deletes results and reports older than days: at once, and then every hour. */
 struct retention;
 
 /* On failure returns NULL and fills err. */

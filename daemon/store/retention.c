@@ -40,9 +40,10 @@ static void *expire_until_stopped(void *context)
         const struct result_filter old = {.until_us = MAX_OF(cutoff_s, 0) * US_PER_SECOND};
         struct deletion deletion = {.gave_up = is_stopping, .context = retention};
         struct error err;
+        const bool ok = store_delete_results(retention->store, &old, &deletion, &err) &&
+                        store_delete_reports(retention->store, old.until_us, &deletion, &err);
 
-        if (!store_delete_results(retention->store, &old, &deletion, &err) &&
-            !is_stopping(retention))
+        if (!ok && !is_stopping(retention))
             LOG_FAILURE("cannot delete old results: %s", err.message);
         if (deletion.deleted)
             LOG("results deleted after %u days: %zu", retention->days, deletion.deleted);

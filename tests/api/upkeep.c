@@ -176,6 +176,11 @@ START_TEST(old_results_go_only_with_keep_days)
                                " stable, labels, request) SELECT ended - value * 3600000000,"
                                " printf('%028d', value), 1, 'cancelled', value, mode, host, 0,"
                                " '{}', '{}' FROM jobs, json_each('[47, 49, 90000]')");
+    api_edit_database(&server, "INSERT INTO comparisons SELECT printf('x%027d', ended), ended, '',"
+                               " 'commit', 'a', name, 1, 0 FROM jobs;"
+                               "INSERT INTO comparison_items SELECT id, 0, 0, 'same', '{}'"
+                               " FROM comparisons;"
+                               "INSERT INTO batches (id, submitted, total) VALUES ('empty', 1, 0)");
     daemon_signal(&server, SIGTERM);
     daemon_launch(&server, NULL);
     run("/v1/jobs", NEW);
@@ -185,6 +190,9 @@ START_TEST(old_results_go_only_with_keep_days)
     daemon_launch(&server, ARGS("--keep-days", "2"));
     daemon_await_log(&server, "results deleted after 2 days: 2");
     ck_assert_int_eq(count_rows("jobs WHERE name IN ('new', '47')"), 3);
+    ck_assert_int_eq(count_rows("comparisons"), 2);
+    ck_assert_int_eq(count_rows("comparisons WHERE head IN ('new', '47')"), 2);
+    ck_assert_int_eq(count_rows("batches"), 0);
 }
 END_TEST
 
