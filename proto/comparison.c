@@ -80,6 +80,8 @@ static void print_escaped(FILE *out, const char *text)
         if (!strncmp(text, "\xef\xbf\xbe", 3) || !strncmp(text, "\xef\xbf\xbf", 3)) {
             fputs("&#xfffd;", out);
             text += 2;
+        } else if (*text == '\xc2' && (unsigned char)text[1] < 0xa0) { /* a terminal obeys these */
+            fprintf(out, "&#%d;", (unsigned char)*++text);
         } else if (strchr("<>&\"'\t\n\r", *text)) {
             fprintf(out, "&#%d;", *text);
         } else if ((unsigned char)*text < ' ') {

@@ -350,15 +350,17 @@ START_TEST(junit_is_well_formed_and_fails_whenever_the_gate_does)
     expect_junit(stored("format=junit"), "1 0 1 0\ncomparison error\n");
     history_plant("<a\x01&\"]]>", "a", 1);
     history_run("<a\x01&\"]]>", "b", HISTORY_SLOW);
-    history_plant("gone", "a", 3);
+    history_plant("gone\xc2\x9b", "a", 3);
     history_plant("new", "b", 3);
     history_run("new", "b", HISTORY_FAST ", 'memory': []");
 
     const struct http_reply *const reply =
         _i ? measured("format=junit&gate=1", "") : stored("format=junit&gate=1");
     ck_assert_int_eq(reply->status, 422);
-    expect_junit(reply,
-                 "4 1 1 2\n<a\\u0001&\"]]> failure\ngone error\nnew skipped\nnew #2 skipped\n");
+    ck_assert_ptr_nonnull(strstr(reply->body, "gone&#155;"));
+    expect_junit(
+        reply,
+        "4 1 1 2\n<a\\u0001&\"]]> failure\ngone\xc2\x9b error\nnew skipped\nnew #2 skipped\n");
 }
 END_TEST
 
