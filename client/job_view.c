@@ -216,7 +216,7 @@ static void print_job(const json_t *job, bool verbose)
     print_requested(result, verbose);
 }
 
-enum status job_view_status(const struct arguments *arguments, const json_t *job)
+static enum status job_status(const struct arguments *arguments, const json_t *job)
 {
     if (work_is_pending(job))
         return STATUS_PENDING;
@@ -241,7 +241,7 @@ enum status job_view_show(const struct arguments *arguments, struct api *api)
     else
         print_job(api_reply(api), options_value(arguments, "verbose") != NULL);
 
-    const enum status status = job_view_status(arguments, api_reply(api));
+    const enum status status = job_status(arguments, api_reply(api));
     const char *const profile = options_value(arguments, "callgrind");
     if (!profile || !member_is(api_reply(api), "state", "done"))
         return status;

@@ -21,7 +21,6 @@ enum status job_view_show(const struct arguments *arguments, struct api *api);
 /* The same for a batch, which is one line. */
 enum status job_view_show_batch(const struct arguments *arguments, const struct api *api);
 
-enum status job_view_status(const struct arguments *arguments, const json_t *job);
 enum status job_view_batch_status(const json_t *batch);
 
 enum { BATCH_SUMMARY_SIZE = 256 };

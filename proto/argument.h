@@ -39,8 +39,8 @@ struct argument_list {
     size_t count;
 };
 
-/* Reads a JSON list that stands at pointer in the request. The caller frees out, also on failure.
- */
+/* Reads a JSON list that stands at pointer in the request. The caller frees out, also
+ * on failure. */
 bool arguments_parse(const json_t *list, const char *pointer, struct argument_list *out,
                      struct error *err);
 

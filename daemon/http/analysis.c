@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/history/tolerance.h"
+#include "daemon/http/batches.h"
 #include "daemon/http/reply.h"
 #include "daemon/http/routes.h"
 
@@ -38,13 +39,11 @@ static bool print_analysis(const struct request *request, const struct analysis_
     struct batch_progress jobs;
     struct job_ref ref;
 
-    if (!id_parse_batch(request->id, &ref))
-        return error_set(err, ERROR_NOT_FOUND, "there is no batch %s", request->id);
-    if (!store_read_batch(request->store, ref.submission, &jobs, err))
+    if (!batches_read_id(request, &ref, err) ||
+        !store_read_batch(request->store, ref.submission, &jobs, err))
         return false;
-    const bool ended = jobs.done + jobs.failed + jobs.cancelled == jobs.total;
     fprintf(out, "{\"id\":\"%s\",\"state\":\"%s\",\"total\":%u,", ref.submission,
-            store_state_name(ended ? STATE_DONE : STATE_RUNNING), jobs.total);
+            store_state_name(jobs.ended ? STATE_DONE : STATE_RUNNING), jobs.total);
     const bool ok =
         store_load_readings(request->store, ref.submission, &terms->keys, &readings, err) &&
         (analysis_print(&readings, terms, out) || error_out_of_memory(err));

@@ -15,14 +15,13 @@ bool batches_reply(struct request *request, const struct job_ref *ref,
 
     if (!store_read_batch(request->store, ref->submission, &jobs, err))
         return false;
-    const bool ended = jobs.done + jobs.failed + jobs.cancelled == jobs.total;
     const bool passed = jobs.total && jobs.done == jobs.total;
-    const enum job_state state = ended ? STATE_DONE : waiting ? STATE_QUEUED : STATE_RUNNING;
+    const enum job_state state = jobs.ended ? STATE_DONE : waiting ? STATE_QUEUED : STATE_RUNNING;
     json_t *const json = json_pack("{ss ss si si si si sb sO*}", "id", ref->submission, "state",
                                    store_state_name(state), "total", (int)jobs.total, "done",
                                    (int)jobs.done, "failed", (int)jobs.failed, "cancelled",
                                    (int)jobs.cancelled, "passed", passed, "skipped", skipped);
-    if (!reply_json(request, reply_status_of_work(terms, submitted, ended, passed), json, err))
+    if (!reply_json(request, reply_status_of_work(terms, submitted, jobs.ended, passed), json, err))
         return false;
     reply_location(request, ref);
     return true;
@@ -105,7 +104,7 @@ bool batches_submit_job(struct request *request, struct job *job, const struct w
     return submit(request, &placed, ok, &gated, err);
 }
 
-static bool read_id(const struct request *request, struct job_ref *out, struct error *err)
+bool batches_read_id(const struct request *request, struct job_ref *out, struct error *err)
 {
     return id_parse_batch(request->id, out) ||
            error_set(err, ERROR_NOT_FOUND, "there is no batch %s", request->id);
@@ -116,7 +115,7 @@ bool batches_show(struct request *request, struct error *err)
     struct wait_terms terms;
     struct job_ref ref;
 
-    if (!request_wait_terms(request, &terms, err) || !read_id(request, &ref, err))
+    if (!request_wait_terms(request, &terms, err) || !batches_read_id(request, &ref, err))
         return false;
     pool_wait(request->pool, &ref, &terms.patience);
     return batches_reply(request, &ref, &terms, false, NULL, err);
@@ -126,7 +125,7 @@ bool batches_cancel(struct request *request, struct error *err)
 {
     struct job_ref ref;
 
-    return read_id(request, &ref, err) && request_cancel(request, &ref, err) &&
+    return batches_read_id(request, &ref, err) && request_cancel(request, &ref, err) &&
            batches_reply(request, &ref, &(struct wait_terms){0}, false, NULL, err);
 }
 
@@ -139,7 +138,7 @@ bool batches_stream(struct request *request, struct error *err)
     struct job_ref ref;
     struct batch_progress jobs;
 
-    if (!listing_read_format(request, &listing, err) || !read_id(request, &ref, err) ||
+    if (!listing_read_format(request, &listing, err) || !batches_read_id(request, &ref, err) ||
         !store_read_batch(request->store, ref.submission, &jobs, err) ||
         !request_begin_waiting(request, err))
         return false;

@@ -210,8 +210,8 @@ static bool locate_in_batch(const struct batch *batch, uint32_t index, struct er
     return false;
 }
 
-/* A second pass, since the defaults may follow the jobs. start is NULL unless the text is NDJSON.
- */
+/* A second pass, since the defaults may follow the jobs. start is NULL unless the text
+ * is NDJSON. */
 static bool check_entries(struct batch *batch, const char *start, job_checker *check, void *context,
                           struct error *err)
 {

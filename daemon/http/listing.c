@@ -111,8 +111,8 @@ static bool end_page(struct stream *stream, struct error *err)
     return true;
 }
 
-/* A job may be listed before it is on disk, or be deleted after it was listed: it is then left out.
- */
+/* A job may be listed before it is on disk, or be deleted after it was listed: it is then
+ * left out. */
 static bool print_item(struct stream *stream, const struct job_ref *ref, enum job_detail detail,
                        struct error *err)
 {

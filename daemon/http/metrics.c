@@ -113,13 +113,13 @@ static void print_fleet(FILE *out, struct fleet_health fleet)
 bool metrics_show(struct request *request, struct error *err)
 {
     struct usage usage;
-    char *text = NULL;
-    size_t size = 0;
+    struct text_buffer text;
 
     if (!pool_usage(request->pool, &usage))
         return error_out_of_memory(err);
-    FILE *const out = open_memstream(&text, &size);
-    if (out) {
+    if (text_buffer_open(&text)) {
+        FILE *const out = text.out;
+
         describe(out, "build_info", "gauge", "The daemon's version.");
         fputs("snipbench_build_info{version=\"" SNIPBENCH_VERSION "\"} 1\n", out);
         print_usage(out, &usage);
@@ -132,10 +132,6 @@ bool metrics_show(struct request *request, struct error *err)
         print_replies(out, request->reply_counts);
     }
     free(usage.submitters);
-    if (!out || fclose(out) != 0) {
-        free(text);
-        return error_out_of_memory(err);
-    }
-    return reply_text(request, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", text, size,
-                      err);
+    return reply_buffer(request, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", &text,
+                        true, err);
 }

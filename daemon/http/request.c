@@ -1,4 +1,4 @@
-#include "daemon/http/routes.h"
+#include "daemon/http/request.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/http/routes.h"
 #include "daemon/http/timestamp.h"
 #include "proto/macros.h"
 

@@ -37,8 +37,8 @@ struct pool *pool_create(struct store *store, const struct topology *topology,
 /* Ends all waits, and refuses new jobs. Running jobs are stopped, and stay queued on disk. */
 void pool_stop(struct pool *pool);
 
-/* Call after pool_stop, and after store_close, whose last commits report to the pool. Accepts NULL.
- */
+/* Call after pool_stop, and after store_close, whose last commits report to the pool.
+ * Accepts NULL. */
 void pool_destroy(struct pool *pool);
 
 /* Refuses a job's cpu, as ERROR_INVALID, unless it is a worker's. */
@@ -46,8 +46,8 @@ bool pool_check_cpu(const struct pool *pool, int32_t cpu, struct error *err);
 
 /* Queues a job, and waits for it as pool_wait does. True means that it is on disk. Frees the job's
  * members either way. A full queue is ERROR_BUSY, and a submitter's full share ERROR_QUOTA. A retry
- * queues nothing, and gives origin's earlier work. Targets, here and below, come from pool_target.
- */
+ * queues nothing, and gives origin's earlier work. Targets, here and below, come
+ * from pool_target. */
 bool pool_submit_job(struct pool *pool, const struct origin *origin, struct job *job,
                      const char *target, const struct patience *patience, struct job_ref *out,
                      struct error *err);

@@ -38,8 +38,8 @@ struct submission {
 
 TAILQ_HEAD(submission_list, submission);
 
-/* A submitter. Those that have jobs share the workers' time equally. It lasts as long as the queue.
- */
+/* A submitter. Those that have jobs share the workers' time equally. It lasts as long as
+ * the queue. */
 struct account {
     char name[LIMIT_SUBMITTER_BYTES + 1];
     size_t unended, reserved;

@@ -54,8 +54,8 @@ struct guest {
     bool bulk;
     int32_t cpu;
     /* Both are called on a lane. work returns the code of a run that failed. After left the pool
-     * does not use the guest again; finished is false if it was dismissed or the pool is stopping.
-     */
+     * does not use the guest again; finished is false if it was dismissed or the pool
+     * is stopping. */
     enum error_code (*work)(struct guest *guest, const struct bench *bench);
     void (*left)(struct guest *guest, bool finished, int64_t used_us);
     struct job_ref ref; /* the pool's own */

@@ -13,8 +13,8 @@ struct survey *survey_create(struct pool *pool, const struct topology *topology,
 /* Accepts NULL. */
 void survey_destroy(struct survey *survey);
 
-/* Takes turns with jobs, for two seconds at most. A worker that stays busy keeps its old figures.
- */
+/* Takes turns with jobs, for two seconds at most. A worker that stays busy keeps its
+ * old figures. */
 void survey_repeat(struct survey *survey);
 
 /* Adds "checks" to the body of GET /v1/host, and "noise" to each of its workers. False when out of

@@ -51,28 +51,19 @@ static bool add_part(struct record *record, const char *object, const char *memb
     return part->member != NULL;
 }
 
-/* Closes a stream from open_memstream. */
-static bool close_text(FILE *stream)
-{
-    const bool ok = !ferror(stream);
-
-    return fclose(stream) == 0 && ok;
-}
-
 /* Makes parts of the large members, and the text of an object of the rest. */
 static bool split(struct record *record, const char *object, json_t *members, size_t flags,
                   char **rest)
 {
-    size_t size = 0;
-    FILE *const out = open_memstream(rest, &size);
+    struct text_buffer text;
     const char *separator = "";
     const char *member = NULL;
     json_t *value = NULL;
     bool ok = true;
 
-    if (!out)
+    if (!text_buffer_open(&text))
         return false;
-    fputc('{', out);
+    fputc('{', text.out);
     json_object_foreach (members, member, value) {
         char *const json = json_dumps(value, flags);
         if (!json) {
@@ -80,29 +71,31 @@ static bool split(struct record *record, const char *object, json_t *members, si
         } else if (strlen(json) >= SMALLEST_PART_BYTES) {
             ok = add_part(record, object, member, json) && ok;
         } else {
-            fprintf(out, "%s\"%s\":%s", separator, member, json);
+            fprintf(text.out, "%s\"%s\":%s", separator, member, json);
             separator = ",";
             free(json);
         }
     }
-    fputc('}', out);
-    return close_text(out) && ok;
+    fputc('}', text.out);
+    *rest = text_buffer_close(&text);
+    return *rest && ok;
 }
 
-static bool print_samples(const struct measurement *measurement, char **text, size_t *size)
+/* NULL when out of memory. */
+static char *print_samples(const struct measurement *measurement)
 {
-    FILE *const out = open_memstream(text, size);
+    struct text_buffer text;
 
-    if (!out)
-        return false;
-    fputc('[', out);
+    if (!text_buffer_open(&text))
+        return NULL;
+    fputc('[', text.out);
     for (uint32_t i = 0; i < measurement->sample_count; i++) {
         if (i)
-            fputc(',', out);
-        text_real(out, measurement->samples[i]);
+            fputc(',', text.out);
+        text_real(text.out, measurement->samples[i]);
     }
-    fputc(']', out);
-    return close_text(out);
+    fputc(']', text.out);
+    return text_buffer_close(&text);
 }
 
 static bool add_measurements(struct record *record, const struct result *result)
@@ -114,7 +107,6 @@ static bool add_measurements(struct record *record, const struct result *result)
         const struct measurement *const from = &result->measurements[i];
         struct record_measurement *const to = &record->measurements[record->measurement_count++];
         const bool taken = !from->unavailable[0];
-        size_t size = 0;
 
         *to = (struct record_measurement){.key = strdup(from->key),
                                           .per_snippet = taken ? from->per_snippet : NAN,
@@ -122,9 +114,9 @@ static bool add_measurements(struct record *record, const struct result *result)
                                           .low = taken ? from->low : NAN,
                                           .high = taken ? from->high : NAN,
                                           .sample_count = taken ? from->sample_count : 0};
-        if (!to->key || (taken && from->samples && !print_samples(from, &to->samples, &size)))
+        if (!to->key || (taken && from->samples && !(to->samples = print_samples(from))))
             return false;
-        record->bytes += size;
+        record->bytes += to->samples ? strlen(to->samples) : 0;
     }
     return true;
 }

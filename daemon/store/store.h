@@ -129,6 +129,7 @@ bool store_print_job(struct store *store, const struct job_ref *ref, enum job_st
 
 struct batch_progress {
     uint32_t total, done, failed, cancelled;
+    bool ended;
 };
 
 bool store_read_batch(struct store *store, const char *id, struct batch_progress *out,

@@ -288,13 +288,16 @@ bool store_read_batch(struct store *store, const char *id, struct batch_progress
     if (!db)
         return false;
     sqlite3_stmt *const row = database_row(
-        db, "SELECT total, done, failed, cancelled FROM batches WHERE id = ? AND total NOT NULL",
+        db,
+        "SELECT total, done, failed, cancelled, done + failed + cancelled = total FROM batches"
+        " WHERE id = ? AND total NOT NULL",
         SQL_VALUES(sql_text(id)));
     if (row)
         *out = (struct batch_progress){.total = (uint32_t)sqlite3_column_int(row, 0),
                                        .done = (uint32_t)sqlite3_column_int(row, 1),
                                        .failed = (uint32_t)sqlite3_column_int(row, 2),
-                                       .cancelled = (uint32_t)sqlite3_column_int(row, 3)};
+                                       .cancelled = (uint32_t)sqlite3_column_int(row, 3),
+                                       .ended = sqlite3_column_int(row, 4)};
     else
         error_set(err, ERROR_NOT_FOUND, "there is no batch %s", id);
     return store_return_reader(store, db, err) && row;
