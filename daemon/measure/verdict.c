@@ -22,6 +22,8 @@
 #define STABLE_EDGE 0.02F
 #define MIN_PASS_CYCLES 40.0F
 
+enum { MANY_SAMPLES = 20 };
+
 struct filter {
     const struct plan *plan;
     bool keep_disturbed;
@@ -33,9 +35,25 @@ static bool is_interrupted(const struct sample *sample)
     return sample->interruptions || sample->mismatch > CHAIN_TOLERANCE;
 }
 
-static bool counts(const struct filter *filter, const struct sample *sample)
+/* A sibling that comes and goes can slip between two probes. Where samples are many, those beside
+ * must be quiet too. */
+static bool had_core_alone(const struct plan *plan, const struct sample *samples, uint32_t count,
+                           uint32_t index)
 {
-    const bool clean = !is_interrupted(sample) && sample->probe <= filter->plan->probe_limit;
+    const uint32_t reach = count >= MANY_SAMPLES;
+
+    for (uint32_t i = index - MIN_OF(index, reach); i <= index + reach && i < count; i++)
+        if (samples[i].probe > plan->probe_limit)
+            return false;
+    return true;
+}
+
+static bool counts(const struct filter *filter, const struct sample *samples, uint32_t count,
+                   uint32_t index)
+{
+    const struct sample *const sample = &samples[index];
+    const bool clean =
+        !is_interrupted(sample) && had_core_alone(filter->plan, samples, count, index);
 
     return (clean || filter->keep_disturbed) && sample->cycles >= filter->lowest &&
            sample->cycles <= filter->highest;
@@ -48,7 +66,7 @@ static uint32_t gather(const struct filter *filter, const struct sample *samples
     uint32_t gathered = 0;
 
     for (uint32_t i = 0; i < count; i++)
-        if (counts(filter, &samples[i]))
+        if (counts(filter, samples, count, i))
             out[gathered++] = *(const float *)((const char *)&samples[i] + field);
     return gathered;
 }
@@ -86,7 +104,7 @@ static enum doubt why_disturbed(const struct plan *plan, const struct sample *sa
     if (count < MIN_STABLE_SAMPLES)
         return DOUBT_FEW_SAMPLES;
     for (uint32_t i = 0; i < count; i++)
-        shared += !samples[i].interruptions && samples[i].probe > plan->probe_limit;
+        shared += !samples[i].interruptions && !had_core_alone(plan, samples, count, i);
     return 2 * shared > count ? DOUBT_SHARED_CORE : DOUBT_DISTURBED;
 }
 

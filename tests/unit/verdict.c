@@ -78,14 +78,14 @@ START_TEST(disturbed_samples_are_dropped)
     plant(0.005F);
     samples[0].interruptions = 1;
     samples[1].mismatch = 0.1F;
-    samples[2].probe = 0.25F;
+    samples[10].probe = 0.25F; /* and the two beside it */
     samples[3].cycles = 40;
     samples[4].cycles = -40;
     plan.aggregate = _i;
 
     const struct verdict verdict = judge();
     ck_assert_int_eq(verdict.doubt, DOUBT_NONE);
-    ck_assert_uint_eq(verdict.kept_count, COUNT - 5);
+    ck_assert_uint_eq(verdict.kept_count, COUNT - 7);
     ck_assert_between(verdict.cycles.value, 2.98, 3.01);
 }
 END_TEST
