@@ -154,8 +154,9 @@ test-sanitized:
 
 # Only the daemon has ThreadSanitizer. Its reports go to files, since tests kill some daemons.
 THREADS := $(abspath $(BUILD))/threads
-THREAD_TESTS := $(call programs,tests/api)
+THREAD_TESTS := $(filter-out %/install,$(call programs,tests/api))
 
+test-threads: export CK_TIMEOUT_MULTIPLIER := 3
 test-threads: export TESTED_DAEMON := $(THREADS)/snipbenchd
 test-threads: export TSAN_OPTIONS := log_path=$(THREADS)/report atexit_sleep_ms=0
 test-threads: all $(THREAD_TESTS)

@@ -32,8 +32,8 @@ static void fuzz_notation(const char *text)
     if (outcome != NOTATION_FORM)
         return;
     notation_print(&encoding, printed);
-    if (notation_parse(printed, &encoding, &err) != NOTATION_FORM)
-        return;
+    EXPECT(notation_parse(printed, &encoding, &err) == NOTATION_FORM, "%s: %s", printed,
+           err.message);
     notation_print(&encoding, again);
     EXPECT(!strcmp(printed, again), "%s came back as %s", printed, again);
 }

@@ -8,20 +8,16 @@
 
 enum { SCRIPT_BYTES = 7, MOST_CODE_BYTES = 256 };
 
-/* An instruction job on the form of the first instruction, whose text must name that form. */
+/* An instruction job on the form of the first instruction. */
 static void fuzz_form(const struct bytes *code)
 {
-    struct encoding encoding, parsed;
-    char text[FORM_TEXT_SIZE], again[FORM_TEXT_SIZE];
-    struct error err;
+    struct encoding encoding;
+    char text[FORM_TEXT_SIZE];
 
     if (!encoding_read(code, &encoding))
         return;
     notation_print(&encoding, text);
-    if (notation_parse(text, &parsed, &err) != NOTATION_FORM)
-        return;
-    notation_print(&parsed, again);
-    pipeline_execute(json_pack("{ss}", "instruction", again));
+    pipeline_execute(json_pack("{ss}", "instruction", text));
 }
 
 void fuzz_prepare(void)

@@ -9,7 +9,7 @@
 #include <strings.h>
 
 #include "daemon/http/server.h"
-#include "tests/fuzz/support/fuzz.h"
+#include "tests/fuzz/support/tool.h"
 
 enum { MOST_HEADERS = 8 };
 
@@ -167,6 +167,12 @@ void MHD_destroy_response(struct MHD_Response *response)
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
+static struct tool_result answer_nothing(const char *const *argv, struct input input)
+{
+    (void)argv;
+    return tool_result_of(TOOL_SUCCEEDED, (struct input){input.at, 0}, "");
+}
+
 void fuzz_prepare(void)
 {
     static struct tokens no_tokens;
@@ -183,6 +189,7 @@ void fuzz_prepare(void)
 
     EXPECT(fleet, "%s", err.message);
     pool_stop(pool);
+    tool_answer = answer_nothing;
     EXPECT(
         server_start(&(struct listener){.fd = -1}, &no_tokens, &settings, store, pool, fleet, &err),
         "%s", err.message);
