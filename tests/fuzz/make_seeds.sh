@@ -13,7 +13,7 @@ words daemon/code/{annotations,assembler,dialect,text}.c daemon/code/forms/{nota
     daemon/history/llvm_names.c >"$out/assembly.dict"
 words daemon/code/linker/*.c daemon/code/object.c >"$out/object.dict"
 words daemon/http/*.c daemon/history/export.h proto/*.c >"$out/request.dict"
-words client/block_list.c daemon/{options,history/exegesis_document,http/tokens}.c \
+words client/block_list.c daemon/{options,fleet/report,history/exegesis_document,http/tokens}.c \
     daemon/measure/event_names.c proto/*.c >"$out/text.dict"
 
 # What "seeds" lists, each with the escapes of printf's %b.

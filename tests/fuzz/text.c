@@ -1,10 +1,13 @@
-/* The small parsers, the daemon's and the client's files, and imports. An input's first letter
- * chooses among them. */
+/* The small parsers, the daemon's and the client's files, imports and the fleet's messages. An
+ * input's first letter chooses among them. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
 
 #include "client/batch_file.h"
+#include "daemon/fleet/protocol.h"
+#include "daemon/fleet/report.h"
+#include "daemon/fleet/settings.h"
 #include "daemon/history/exegesis_document.h"
 #include "daemon/history/yaml_json.h"
 #include "daemon/http/timestamp.h"
@@ -13,6 +16,7 @@
 #include "daemon/options.h"
 #include "daemon/pool/topology.h"
 #include "daemon/store/id.h"
+#include "daemon/store/record.h"
 #include "proto/job.h"
 #include "tests/fuzz/support/fuzz.h"
 
@@ -273,6 +277,47 @@ static void fuzz_yaml(struct input *input)
     free(file.data);
 }
 
+/* What another daemon says of a job can be stored. */
+static void fuzz_fleet_report(struct input *input)
+{
+    json_t *const json = json_loads(text_of(input), 0, NULL);
+    const struct job job = {.json = json_object()};
+    struct result result = {0};
+    struct record record = {0};
+    struct error outcome, err = {0};
+    const struct ending ending = {.job = &job, .result = &result, .error = &outcome};
+
+    fuzz_outcome(report_check_host(json, &err), &err);
+    if (fuzz_outcome(report_read(json, &result, &outcome, &err), &err))
+        EXPECT(record_build(&ending, &record), "it cannot be stored");
+    record_free(&record);
+    result_free(&result);
+    json_decref(job.json);
+    json_decref(json);
+}
+
+static void fuzz_fleet_subject(struct input *input)
+{
+    struct ticket ticket, again;
+
+    if (!protocol_read_ticket(text_of(input), &ticket))
+        return;
+    const struct subject subject = protocol_subject(SUBJECT_HELD, &ticket);
+
+    EXPECT(protocol_read_ticket(subject.text, &again) && !protocol_compare_jobs(&ticket, &again) &&
+               ticket.attempt == again.attempt,
+           "%s", subject.text);
+}
+
+static void fuzz_fleet_url(struct input *input)
+{
+    const struct fleet_settings settings = {.url = (char *)text_of(input), .token = "t"};
+    char host[BROKER_HOST_SIZE];
+    struct error err = {0};
+
+    fuzz_outcome(settings_check(&settings, host, &err), &err);
+}
+
 void fuzz_prepare(void)
 {
 }
@@ -280,10 +325,11 @@ void fuzz_prepare(void)
 void fuzz_one(struct input *input)
 {
     static void (*const parsers[UINT8_MAX + 1])(struct input *) = {
-        ['b'] = fuzz_batch_file, ['c'] = fuzz_config,   ['d'] = fuzz_timestamp,
-        ['e'] = fuzz_event_name, ['h'] = fuzz_bytes,    ['i'] = fuzz_id,
-        ['j'] = fuzz_job,        ['p'] = fuzz_cpu_list, ['q'] = fuzz_job_query,
-        ['t'] = fuzz_tokens,     ['y'] = fuzz_yaml,
+        ['b'] = fuzz_batch_file,    ['c'] = fuzz_config,    ['d'] = fuzz_timestamp,
+        ['e'] = fuzz_event_name,    ['h'] = fuzz_bytes,     ['i'] = fuzz_id,
+        ['j'] = fuzz_job,           ['p'] = fuzz_cpu_list,  ['q'] = fuzz_job_query,
+        ['t'] = fuzz_tokens,        ['y'] = fuzz_yaml,      ['r'] = fuzz_fleet_report,
+        ['s'] = fuzz_fleet_subject, ['u'] = fuzz_fleet_url,
     };
     const uint8_t letter = fuzz_byte(input);
 
