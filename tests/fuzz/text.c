@@ -197,7 +197,7 @@ static void fuzz_config(struct input *input)
     struct error err = {0};
 
     if (fuzz_outcome(options_parse(COUNT_OF(argv) - 1, argv, &options, &err), &err))
-        EXPECT(*options.listen && *options.db && options.queue.total &&
+        EXPECT(*options.listen && *options.db && options.pool.limits.total &&
                    options.http.max_connections,
                "an empty setting");
     options_free(&options);
