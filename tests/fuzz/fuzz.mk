@@ -55,7 +55,8 @@ $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: $(FUZZ)/% $(FUZZ)/made
 	@$(RM) -r $(FUZZ)/scratch/$*
 	@mkdir -p $(FUZZ_CORPUS)
 	@FUZZ_SECONDS=$(FUZZ_SECONDS) $< $(FUZZ_LENGTH) \
-		-timeout=0 -reload=0 -max_len=8192 -len_control=20 -close_fd_mask=2 -print_final_stats=1 \
+		-timeout=0 -reload=0 -max_len=8192 -len_control=20 -close_fd_mask=2 \
+		-print_funcs=0 -print_final_stats=1 \
 		-artifact_prefix=$<- $(addprefix -dict=,$(wildcard $(FUZZ)/made/$*.dict)) \
 		$(FUZZ_CORPUS) $(FUZZ)/made/$* 2>$<.log \
 		|| { tail -n 80 $<.log; exit 1; }
