@@ -8,6 +8,7 @@
 #include "client/interrupt.h"
 #include "client/member.h"
 #include "client/terminal.h"
+#include "proto/bulk_json.h"
 
 enum { CONNECT_SECONDS = 10, ANSWER_SECONDS = 120 };
 
@@ -239,7 +240,7 @@ static CURLcode transfer(struct api *api, const struct api_request *request)
 {
     CURL *const curl = api->curl;
     CURLU *const url = request_url(api, request);
-    char *const body = request->body ? json_dumps(request->body, JSON_COMPACT) : NULL;
+    char *const body = request->body ? bulk_json_dump(request->body, JSON_COMPACT) : NULL;
 
     curl_easy_reset(curl);
     curl_easy_setopt(curl, CURLOPT_CURLU, url);
@@ -336,7 +337,7 @@ enum status api_send(struct api *api, const struct api_request *request)
     const long status = http_status(api);
     if ((status == 404 && request->may_be_missing) || (status == 200 && streams(request)))
         return STATUS_OK;
-    api->reply = api->size ? json_loadb(api->received, api->size, 0, NULL) : NULL;
+    api->reply = api->size ? bulk_json_load(api->received, api->size, 0, NULL) : NULL;
     if (json_is_object(api->reply) &&
         (status / 100 == 2 || (status == 422 && !json_object_get(api->reply, "detail"))))
         return STATUS_OK;

@@ -12,6 +12,7 @@
 #include "client/progress.h"
 #include "client/terminal.h"
 #include "client/work.h"
+#include "proto/bulk_json.h"
 
 static const struct option_spec options[] = {
     {"no-wait", .help = "print the batch's id and leave it to run"},
@@ -28,7 +29,7 @@ struct stream {
 static void show_job(void *context, const char *line, size_t size)
 {
     struct stream *const stream = context;
-    json_t *const job = json_loadb(line, size, 0, NULL);
+    json_t *const job = bulk_json_load(line, size, 0, NULL);
 
     if (!job) /* shows in the count of those received */
         return;

@@ -109,6 +109,41 @@ bool hex_parse_bytes(const char *text, struct bytes *out, struct error *err)
     return true;
 }
 
+/* libsodium's base64 takes the same time for any text, and so ten times as long as a table. It is
+ * left with padding and faults. */
+static const char base64_digits[] =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+#define BASE64_SPACE " \t\r\n"
+
+/* Appends whole groups of four digits, and returns how much of the text they are. */
+static size_t decode_groups(const uint8_t *text, size_t length, struct bytes *out)
+{
+    uint32_t values[UINT8_MAX + 1];
+    uint8_t *to = out->data;
+    size_t at = 0;
+
+    memset(values, UINT8_MAX, sizeof values);
+    for (uint32_t i = 0; base64_digits[i]; i++)
+        values[(uint8_t)base64_digits[i]] = i;
+    while (at + 4 <= length) {
+        const uint32_t bits = values[text[at]] << 18 | values[text[at + 1]] << 12 |
+                              values[text[at + 2]] << 6 | values[text[at + 3]];
+
+        if (bits >> 24 == 0) {
+            *to++ = (uint8_t)(bits >> 16);
+            *to++ = (uint8_t)(bits >> 8);
+            *to++ = (uint8_t)bits;
+            at += 4;
+        } else if (strchr(BASE64_SPACE, text[at])) {
+            at++;
+        } else {
+            break;
+        }
+    }
+    out->size = (size_t)(to - out->data);
+    return at;
+}
+
 bool hex_parse_base64(const char *text, struct bytes *out, struct error *err)
 {
     const size_t length = strlen(text), room = length / 4 * 3 + 3;
@@ -116,9 +151,13 @@ bool hex_parse_base64(const char *text, struct bytes *out, struct error *err)
     *out = (struct bytes){.data = malloc(room)};
     if (!out->data)
         return error_out_of_memory(err);
-    if (!sodium_base642bin(out->data, room, text, length, " \t\r\n", &out->size, NULL,
-                           sodium_base64_VARIANT_ORIGINAL))
+    const size_t done = decode_groups((const uint8_t *)text, length, out);
+    size_t rest = 0;
+    if (!sodium_base642bin(out->data + out->size, room - out->size, text + done, length - done,
+                           BASE64_SPACE, &rest, NULL, sodium_base64_VARIANT_ORIGINAL)) {
+        out->size += rest;
         return true;
+    }
     free(out->data);
     *out = (struct bytes){0};
     return error_set(err, ERROR_INVALID,
@@ -128,11 +167,21 @@ bool hex_parse_base64(const char *text, struct bytes *out, struct error *err)
 json_t *hex_base64_json(const void *data, size_t size)
 {
     const size_t room = sodium_base64_encoded_len(size, sodium_base64_VARIANT_ORIGINAL);
-    char *const text = malloc(room);
+    const uint8_t *from = data;
+    char *const text = malloc(room), *to = text;
+
     if (!text)
         return NULL;
-    json_t *const json = json_string_nocheck(
-        sodium_bin2base64(text, room, data, size, sodium_base64_VARIANT_ORIGINAL));
+    for (; size >= 3; size -= 3, from += 3) {
+        const uint32_t bits = (uint32_t)(from[0] << 16 | from[1] << 8 | from[2]);
+
+        *to++ = base64_digits[bits >> 18];
+        *to++ = base64_digits[bits >> 12 & 63];
+        *to++ = base64_digits[bits >> 6 & 63];
+        *to++ = base64_digits[bits & 63];
+    }
+    sodium_bin2base64(to, room - (size_t)(to - text), from, size, sodium_base64_VARIANT_ORIGINAL);
+    json_t *const json = json_stringn_nocheck(text, room - 1);
     free(text);
     return json;
 }

@@ -1,6 +1,7 @@
 #include "daemon/fleet/order.h"
 
 #include "daemon/fleet/report.h"
+#include "proto/bulk_json.h"
 
 char *order_write(struct store *store, const struct job_ref *ref, struct error *err)
 {
@@ -11,7 +12,7 @@ char *order_write(struct store *store, const struct job_ref *ref, struct error *
     if (!work)
         return NULL;
     json_t *const order = json_pack("{so}", is_pair ? "pair" : "job", work);
-    char *const text = json_dumps(order, JSON_COMPACT);
+    char *const text = bulk_json_dump(order, JSON_COMPACT);
     json_decref(order);
     if (!text)
         error_out_of_memory(err);

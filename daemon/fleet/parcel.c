@@ -5,6 +5,7 @@
 
 #include "daemon/log.h"
 #include "daemon/store/text.h"
+#include "proto/bulk_json.h"
 #include "proto/limits.h"
 #include "proto/macros.h"
 
@@ -73,7 +74,7 @@ bool parcel_send(struct link *link, const char *subject, const char *text, bool 
 static json_t *parse(const char *text, size_t size, struct error *err)
 {
     json_error_t fault;
-    json_t *const json = json_loadb(text, size, JSON_REJECT_DUPLICATES, &fault);
+    json_t *const json = bulk_json_load(text, size, JSON_REJECT_DUPLICATES, &fault);
 
     if (!json)
         error_set(err, ERROR_INVALID, "not JSON: %s", fault.text);

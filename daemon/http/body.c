@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/bulk_json.h"
 #include "proto/defaults.h"
 #include "proto/macros.h"
 
@@ -78,8 +79,8 @@ static json_t *take_value(struct scanner *scanner, struct error *err)
     const size_t size = MIN_OF(left, LIMIT_JOB_BODY_BYTES);
     json_error_t fault;
     json_t *const value =
-        json_loadb(scanner->at, size,
-                   JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &fault);
+        bulk_json_load(scanner->at, size,
+                       JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &fault);
 
     if (value) {
         scanner->at += fault.position;
@@ -194,7 +195,7 @@ static bool locate_in_batch(const struct batch *batch, uint32_t index, struct er
 {
     const struct error cause = *err;
     const struct batch_entry *const entry = &batch->entries[index];
-    json_t *const own = json_loadb(entry->text, entry->size, JSON_DECODE_ANY, NULL);
+    json_t *const own = bulk_json_load(entry->text, entry->size, JSON_DECODE_ANY, NULL);
     const char *const field = cause.pointer + (cause.pointer[0] == '/');
     const size_t length = strcspn(field, "/");
     const bool inherited =
@@ -228,7 +229,7 @@ static bool check_entries(struct batch *batch, const char *start, job_checker *c
                          LIMIT_BATCH_DEFAULTS_BYTES >> 20);
     for (uint32_t i = 0; i < batch->count; i++) {
         const struct batch_entry *const entry = &batch->entries[i];
-        json_t *const job = json_loadb(entry->text, entry->size, JSON_DECODE_ANY, NULL);
+        json_t *const job = bulk_json_load(entry->text, entry->size, JSON_DECODE_ANY, NULL);
         const bool ok = job && defaults_apply(batch->defaults, job)
                             ? check(context, job, entry, err)
                             : error_out_of_memory(err);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/store/internal.h"
+#include "proto/bulk_json.h"
 #include "proto/macros.h"
 
 #define COLUMNS                                                                                    \
@@ -207,7 +208,8 @@ static json_t *join_request(struct database *db, sqlite3_stmt *job)
 
     while (database_next(db, part)) {
         if (json_object_set_new(request, sql_column_text(part, 0),
-                                json_loads(sql_column_text(part, 1), JSON_DECODE_ANY, NULL)) != 0) {
+                                bulk_json_load_text(sql_column_text(part, 1), JSON_DECODE_ANY)) !=
+            0) {
             json_decref(request);
             return NULL;
         }

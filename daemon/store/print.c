@@ -3,9 +3,11 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "daemon/store/record.h"
 #include "daemon/store/text.h"
+#include "proto/bulk_json.h"
 
 enum job_column {
     COLUMN_ENDED,
@@ -236,13 +238,15 @@ static void print_pending(struct printer *printer, const struct job_ref *ref, en
     if (valid)
         job_free(&job);
     json_object_foreach_safe (request, next, member, value) {
-        if ((int64_t)json_dumpb(value, NULL, 0, TEXT_EXACT) > printer->largest_member) {
+        if (printer->largest_member < INT64_MAX &&
+            (int64_t)json_dumpb(value, NULL, 0, TEXT_EXACT) > printer->largest_member) {
             omit(printer, "job", member);
             json_object_del(request, member);
         }
     }
-    fputs(",\"job\":", printer->out);
-    json_dumpf(request, printer->out, text_as_given(request));
+    char *const text = bulk_json_dump(request, text_as_given(request));
+    fprintf(printer->out, ",\"job\":%s", text ? text : "null");
+    free(text);
     print_closing(printer);
 }
 

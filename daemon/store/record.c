@@ -6,6 +6,7 @@
 
 #include "daemon/store/inputs.h"
 #include "daemon/store/text.h"
+#include "proto/bulk_json.h"
 
 /* Below this, a hash and its index cost more than a second copy. */
 enum { SMALLEST_PART_BYTES = 256 };
@@ -65,7 +66,7 @@ static bool split(struct record *record, const char *object, json_t *members, si
         return false;
     fputc('{', text.out);
     json_object_foreach (members, member, value) {
-        char *const json = json_dumps(value, flags);
+        char *const json = bulk_json_dump(value, flags);
         if (!json) {
             ok = false;
         } else if (strlen(json) >= SMALLEST_PART_BYTES) {

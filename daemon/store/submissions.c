@@ -6,6 +6,7 @@
 #include "daemon/store/clock.h"
 #include "daemon/store/keys.h"
 #include "daemon/store/text.h"
+#include "proto/bulk_json.h"
 #include "proto/defaults.h"
 
 /* A piece of a batch takes the writer a few milliseconds. */
@@ -49,7 +50,7 @@ struct admission *store_begin_job(struct store *store, const struct origin *orig
                                   const char *target, struct error *err)
 {
     struct admission *const admission = malloc(sizeof *admission);
-    char *const request = json_dumps(job->json, TEXT_EXACT);
+    char *const request = bulk_json_dump(job->json, TEXT_EXACT);
 
     if (!admission || !request) {
         free(admission);
@@ -168,7 +169,7 @@ bool store_add_batch(struct store *store, const struct origin *origin, const cha
     struct piece piece = {.origin = origin,
                           .id = id,
                           .batch = batch,
-                          .defaults = json_dumps(batch->defaults, TEXT_EXACT),
+                          .defaults = bulk_json_dump(batch->defaults, TEXT_EXACT),
                           .skipped = json_dumps(batch->skipped, TEXT_EXACT),
                           .submitted_us = clock_now_us(CLOCK_REALTIME)};
     bool ok = ((piece.defaults || !batch->defaults) && (piece.skipped || !batch->skipped)) ||
@@ -228,8 +229,8 @@ bool store_scan_queue(struct store *store, queue_visitor *visit, void *context, 
 
 static json_t *parse_request(const char *text, const char *defaults_text, struct error *err)
 {
-    json_t *request = json_loads(text, 0, NULL);
-    json_t *const defaults = json_loads(defaults_text, 0, NULL);
+    json_t *request = bulk_json_load_text(text, 0);
+    json_t *const defaults = bulk_json_load_text(defaults_text, 0);
 
     if (!request || (defaults_text && !defaults) || !defaults_apply(defaults, request)) {
         error_set(err, ERROR_STORAGE, "cannot read a queued job back");

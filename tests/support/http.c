@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "proto/bulk_json.h"
 #include "tests/support/require.h"
 
 struct http {
@@ -90,7 +91,7 @@ static CURLcode exchange(struct http *http, const struct http_request *request)
     free(url);
 
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &reply.status);
-    reply.json = json_loadb(reply.body, reply.body_size, JSON_REJECT_DUPLICATES, NULL);
+    reply.json = bulk_json_load(reply.body, reply.body_size, JSON_REJECT_DUPLICATES, NULL);
     reply.headers = received_headers(curl);
     reply_free(&http->reply); /* only now: the request may point into it */
     http->reply = reply;
@@ -164,7 +165,7 @@ json_t *http_run_job(struct http *http, const char *job_text)
 
 json_t *http_run_job_json(struct http *http, json_t *job)
 {
-    char *const text = json_dumps(job, JSON_COMPACT);
+    char *const text = bulk_json_dump(job, JSON_COMPACT);
 
     REQUIRE(text, "the job is not JSON");
     json_t *const ended = http_run_job(http, text);
