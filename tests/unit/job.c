@@ -43,7 +43,7 @@ START_TEST(every_field_reaches_its_member)
         "'init': 'cld', 'counters': ['x', 'y', 'x'], 'timeout_ms': 1e3, 'cpu': 0, 'unroll': 7,"
         "'loops': 9, 'repetition': 'min', 'code_address': '0x40000', 'alignment_offset': 33,"
         "'samples': 11, 'precision': 0.25, 'aggregate': 'mean', 'raw_samples': true,"
-        "'harness': true, 'registers': {'rax': 1},"
+        "'harness': true, 'registers': {'rax': 1}, 'on': {'host': 'lab'},"
         "'memory': [{'address': '0x30000', 'size': 8, 'fill': 'a5 01'},"
         "           {'address': 196616, 'size': 4096}]}");
     const struct job_controls *const controls = &job.controls;
@@ -53,6 +53,7 @@ START_TEST(every_field_reaches_its_member)
                       job_field_count - 7); /* one kind of code, and no function */
     ck_assert(job.source == SOURCE_HEX && job.syntax == SYNTAX_ATT && job.mode == MODE_UOPS);
     ck_assert(!strcmp(job.name, "n") && !strcmp(job.init, "cld") && job.labels && job.cpu == 0);
+    ck_assert(job.on.kind == ON_HOST && !strcmp(job.on.name, "lab"));
     ck_assert(job.counter_count == 2 && !strcmp(job.counters[1], "y"));
     ck_assert(controls->timeout_ms == 1000 && controls->unroll == 7 && controls->loops == 9);
     ck_assert(controls->repetition == REPETITION_MIN && controls->aggregate == AGGREGATE_MEAN);
