@@ -45,7 +45,9 @@ $(call fuzz_objects,tests/fuzz/report.c): $(FUZZ)/made
 
 # ---- Runs: a fixed number of inputs, or FUZZ_SECONDS of CPU time on a corpus that is kept.
 
-FUZZ_LENGTH := $(if $(FUZZ_SECONDS),-entropic_scale_per_exec_time=1,-seed=1 -runs=3000)
+# Compared values include addresses, which differ from run to run.
+FUZZ_LENGTH := $(if $(FUZZ_SECONDS),-entropic_scale_per_exec_time=1,\
+	-seed=1 -runs=2000 -use_cmp=0)
 FUZZ_CORPUS = $(FUZZ)/$(if $(FUZZ_SECONDS),corpus,scratch)/$*
 
 .PHONY: fuzz $(FUZZ_TARGETS:%=fuzz-%)

@@ -32,7 +32,7 @@ _Noreturn void linker_exit(int status)
 /* A lower limit than the real one, for speed. */
 void *linker_calloc(size_t count, size_t size)
 {
-    return size && count > MOST_BLOCK_BYTES / size ? NULL : calloc(count, size);
+    return !size || count > MOST_BLOCK_BYTES / size ? NULL : calloc(count, size);
 }
 
 static void note_block(const volatile void *block, size_t size)
