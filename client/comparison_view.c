@@ -80,17 +80,18 @@ static void print_rows(const json_t *items)
     bool unstable = false;
 
     json_array_foreach (items, index, item) {
-        name_width = CLAMP((int)strlen(member_text(item, "name")), name_width, WIDEST_NAME);
-        key_width = MAX_OF(key_width, (int)strlen(member_text(item, "key")));
+        name_width = CLAMP(terminal_width(member_text(item, "name")), name_width, WIDEST_NAME);
+        key_width = MAX_OF(key_width, terminal_width(member_text(item, "key")));
     }
     terminal_line("%-*s  %-*s  %10s  %10s  %8s  %-20s  VERDICT", name_width, "NAME", key_width,
                   "KEY", "BASE", "HEAD", "CHANGE", "INTERVAL");
     json_array_foreach (items, index, item) {
         const struct comparison_cells cells = comparison_describe(item);
+        const char *const name = member_text(item, "name"), *const key = member_text(item, "key");
 
-        terminal_line("%-*s  %-*s  %10s  %10s  %8s  %-20s  %s", name_width,
-                      member_text(item, "name"), key_width, member_text(item, "key"), cells.base,
-                      cells.head, cells.change, cells.interval, member_text(item, "verdict"));
+        terminal_line("%-*s  %-*s  %10s  %10s  %8s  %-20s  %s", terminal_padded(name, name_width),
+                      name, terminal_padded(key, key_width), key, cells.base, cells.head,
+                      cells.change, cells.interval, member_text(item, "verdict"));
         if (*member_text(item, "detail"))
             terminal_line("    %s", member_text(item, "detail"));
         if (cells.outputs[0])

@@ -34,12 +34,13 @@ static void print_machines(const json_t *machines, bool with_extensions)
     size_t index;
 
     json_array_foreach (machines, index, machine)
-        width = MAX_OF(width, (int)strlen(member_text(machine, "hostname")));
+        width = MAX_OF(width, terminal_width(member_text(machine, "hostname")));
     terminal_line("%-*s  STATE  WORKERS  CLOCK  CPU", width, "HOST");
     json_array_foreach (machines, index, machine) {
         const char *const clock = member_text(machine, "clock");
+        const char *const name = member_text(machine, "hostname");
 
-        terminal_line("%-*s  %-5s  %7zu  %-5s  %s", width, member_text(machine, "hostname"),
+        terminal_line("%-*s  %-5s  %7zu  %-5s  %s", terminal_padded(name, width), name,
                       json_is_true(json_object_get(machine, "alive")) ? "alive" : "down",
                       json_array_size(json_object_get(machine, "cpus")), *clock ? clock : "-",
                       member_text(machine, "cpu_model"));

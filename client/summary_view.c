@@ -37,9 +37,12 @@ static void print_row(const struct table *table, const json_t *row, const int *w
 
     if (!line)
         abort();
-    for (size_t i = 0; table->columns[i]; i++)
-        fprintf(line, "  %-*s", table->columns[i + 1] ? widths[i] : 0,
-                row ? cell(row, table->columns[i], number) : table->columns[i]);
+    for (size_t i = 0; table->columns[i]; i++) {
+        const char *const value = row ? cell(row, table->columns[i], number) : table->columns[i];
+
+        fprintf(line, "  %-*s", table->columns[i + 1] ? terminal_padded(value, widths[i]) : 0,
+                value);
+    }
     fclose(line);
     terminal_line("%s", text);
     free(text);
@@ -58,7 +61,8 @@ static void print_table(const struct table *table, const json_t *rows)
         size_t width = strlen(table->columns[column]);
 
         json_array_foreach (rows, i, row)
-            width = MAX_OF(width, strlen(cell(row, table->columns[column], number)));
+            width =
+                MAX_OF(width, (size_t)terminal_width(cell(row, table->columns[column], number)));
         widths[column] = (int)MIN_OF(width, 40);
     }
     printf("\n%s\n", table->key);

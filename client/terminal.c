@@ -1,10 +1,14 @@
 #include "client/terminal.h"
 
+#include <locale.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <wchar.h>
+
+#include "proto/macros.h"
 
 /* The length of the character at text if it must be escaped, else 0. */
 static size_t control_length(const uint8_t *text, size_t size, uint32_t *character)
@@ -59,6 +63,36 @@ void terminal_line(const char *format, ...)
     va_start(args, format);
     format_line(stdout, "", format, args);
     va_end(args);
+}
+
+int terminal_width(const char *text)
+{
+    static locale_t utf8;
+    int columns = 0;
+
+    if (!utf8)
+        utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    const locale_t before = uselocale(utf8);
+    for (size_t left = strlen(text), length; left; text += length, left -= length) {
+        uint32_t control;
+        wchar_t character = L'?';
+
+        length = control_length((const uint8_t *)text, left, &control);
+        if (length && control != '\t') {
+            columns += (int)strlen("\\u0000");
+            continue;
+        }
+        const int decoded = mbtowc(&character, text, left);
+        length = (size_t)MAX_OF(decoded, 1);
+        columns += abs(wcwidth(character)); /* -1 for one that is newer than the library */
+    }
+    uselocale(before);
+    return columns;
+}
+
+int terminal_padded(const char *text, int columns)
+{
+    return (int)strlen(text) + MAX_OF(columns - terminal_width(text), 0);
 }
 
 void terminal_block(const char *indent, const char *text, size_t size)

@@ -36,7 +36,8 @@ static void print_pair(const char *key, int width, const json_t *value, int inde
     if (!json_is_array(value))
         print_scalar(value, line);
     fclose(line);
-    terminal_line("%*s%-*s  %s", indent, "", width, key, size ? text : "none");
+    terminal_line("%*s%-*s  %s", indent, "", terminal_padded(key, width), key,
+                  size ? text : "none");
     free(text);
 }
 
@@ -48,7 +49,7 @@ void tree_view_print(json_t *object, int indent)
     size_t width = 0;
 
     json_object_foreach (object, key, value)
-        width = MAX_OF(width, MIN_OF(strlen(key), WIDEST_KEY));
+        width = MAX_OF(width, MIN_OF((size_t)terminal_width(key), WIDEST_KEY));
     json_object_foreach (object, key, value) {
         if (!json_is_object(value) && !json_is_object(json_array_get(value, 0))) {
             print_pair(key, (int)width, value, indent);

@@ -61,6 +61,22 @@ START_TEST(names_stay_text_in_markdown_and_on_a_terminal)
 }
 END_TEST
 
+START_TEST(columns_line_up_after_any_name)
+{
+    history_plant("größe", "a", 3);
+    history_plant("排序", "a", 3);
+    history_plant("e\u0301", "a", 3);
+    history_plant("a\x1b", "a", 3);
+
+    const char *const table = run(1, COMPARE("--stored"))->out;
+    ck_assert_contains(table, "NAME     KEY");
+    ck_assert_contains(table, "\ngröße    cycles");
+    ck_assert_contains(table, "\n排序     cycles");
+    ck_assert_contains(table, "\ne\u0301        cycles");
+    ck_assert_contains(table, "\na\\u001b  cycles");
+}
+END_TEST
+
 START_TEST(a_comparison_can_be_left_fetched_and_interrupted)
 {
     static const char waiting[] = "SELECT count(*) FROM comparison_queue";
@@ -150,6 +166,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_regression_is_status_1_in_every_format);
     tcase_add_test(tests, mistakes_are_status_2);
     tcase_add_test(tests, names_stay_text_in_markdown_and_on_a_terminal);
+    tcase_add_test(tests, columns_line_up_after_any_name);
     tcase_add_test(tests, a_comparison_can_be_left_fetched_and_interrupted);
     tcase_add_test(tests, history_draws_the_series);
     tcase_add_test(tests, the_tutorial_runs_as_written);
