@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/courtesy.h"
 #include "daemon/history/llvm_names.h"
 #include "daemon/http/reply.h"
 #include "daemon/log.h"
@@ -26,6 +27,7 @@ struct stream {
     size_t printed; /* of the page */
     bool has_items;
     struct exporter *exporter;
+    struct courtesy courtesy;
 
     struct job_ref next; /* when following a batch */
     uint32_t total;
@@ -83,6 +85,7 @@ bool listing_read_format(const struct request *request, struct listing *listing,
 
 static bool produce_drained(struct stream *stream, struct error *err)
 {
+    courtesy_give_way(&stream->courtesy);
     return export_drain(stream->exporter, &stream->finished, err);
 }
 
@@ -136,6 +139,7 @@ static bool produce_listed(struct stream *stream, struct error *err)
 {
     const struct listing *const listing = &stream->listing;
 
+    courtesy_give_way(&stream->courtesy);
     if (stream->printed == listing->page.count)
         return end_page(stream, err);
 

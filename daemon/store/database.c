@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
-enum { MAX_STATEMENTS = 96, BUSY_TIMEOUT_MS = 2000, WATCHED_STEPS = 100000 };
+#include "daemon/courtesy.h"
+
+enum { MAX_STATEMENTS = 96, BUSY_TIMEOUT_MS = 2000, WATCHED_STEPS = 1000 };
 
 struct database {
     sqlite3 *connection;
@@ -15,6 +17,7 @@ struct database {
     struct error failure;
     bool (*gave_up)(void *context);
     void *watcher;
+    struct courtesy courtesy;
 };
 
 static bool check(struct database *db, int status)
@@ -152,8 +155,9 @@ void database_script(struct database *db, const char *sql)
 
 static int ask_watcher(void *context)
 {
-    const struct database *const db = context;
+    struct database *const db = context;
 
+    courtesy_give_way(&db->courtesy);
     return db->gave_up(db->watcher);
 }
 
