@@ -16,6 +16,8 @@ enum { LANES_PER_WORKER = 4 };
 /* Charged as each job is taken, so that equals take turns. */
 enum { TURN_US = 100 };
 
+enum { MAX_SUSPECTS = 1024 };
+
 /* A job that was taken from the queue. */
 struct task {
     struct job_ref ref;
@@ -32,7 +34,7 @@ struct lane {
     pthread_cond_t wake;
     int cancel_fd;
     bool busy, cancelled;
-    _Atomic bool executing; /* not loading or storing, which wait for the disk */
+    _Atomic int64_t executing_since_us; /* 0 when loading or storing, which wait for the disk */
     struct task task;
     int64_t started_us; /* 0 until the task first runs */
 };
@@ -67,6 +69,8 @@ struct pool {
     bool in_fleet;
     json_t *host; /* the first worker's, if there is one */
     int64_t host_id;
+    struct job_ref suspects[MAX_SUSPECTS]; /* once for each crash that a queued job has caused */
+    size_t suspect_count;
 
     pthread_mutex_t lock;
     struct queue queue;
@@ -87,7 +91,18 @@ static inline struct lane *pool_lane(const struct pool *pool, size_t index)
     return &pool->workers[index / LANES_PER_WORKER].lanes[index % LANES_PER_WORKER];
 }
 
+static inline bool lane_is_overdue(const struct lane *lane, int64_t now_us)
+{
+    return lane->executing_since_us && now_us > lane->worker->due_us;
+}
+
 /* ---- With the lock held */
+
+/* NULL if the job, or the whole batch, has ended. */
+struct submission *pool_find_unended(const struct pool *pool, const struct job_ref *ref);
+
+/* Reads which jobs of the queue have crashed the daemon, and notes further crashes. */
+void crashes_watch(struct pool *pool);
 
 /* Hands queued jobs to idle lanes, those of the least busy workers first. */
 void lanes_dispatch(struct pool *pool);
@@ -112,6 +127,14 @@ void pool_signal_news(struct pool *pool);
 /* ---- Without it */
 
 bool lane_start(struct lane *lane, struct error *err);
+
+void crashes_unwatch(const struct pool *pool);
+
+/* Calls run. A crash of this thread meanwhile is blamed on the lane's task. */
+void crashes_run_lane(struct lane *lane, void (*run)(struct lane *lane));
+
+/* False for a job that has crashed the daemon too often. */
+bool crashes_allow(const struct pool *pool, const struct job_ref *ref, struct error *err);
 
 /* An index, or ANY_WORKER for a cpu that is none of them. */
 int16_t pool_worker_index(const struct pool *pool, int32_t cpu);

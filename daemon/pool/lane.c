@@ -91,7 +91,7 @@ bool pool_is_overdue(struct pool *pool)
     const int64_t now_us = clock_now_us(CLOCK_MONOTONIC);
 
     for (size_t i = 0; i < pool->worker_count * LANES_PER_WORKER; i++)
-        if (pool_lane(pool, i)->executing && now_us > pool_lane(pool, i)->worker->due_us)
+        if (lane_is_overdue(pool_lane(pool, i), now_us))
             return true;
     return false;
 }
@@ -120,14 +120,15 @@ static void run_job(struct lane *lane, struct result *result, struct error *outc
                                         .context = lane};
 
     allow_one_run(lane);
-    lane->executing = true;
+    lane->executing_since_us = clock_now_us(CLOCK_MONOTONIC);
     /* The workers may have changed since the job was accepted. */
     if (!pool_check_cpu(worker->pool, lane->task.job->cpu, outcome))
         outcome->code = ERROR_UNSUPPORTED;
-    else if (execute_job(&worker->pool->tools, worker->station, worker->trip_times, lane->task.job,
+    else if (crashes_allow(worker->pool, &lane->task.ref, outcome) &&
+             execute_job(&worker->pool->tools, worker->station, worker->trip_times, lane->task.job,
                          &control, result, outcome))
         outcome->code = ERROR_NONE;
-    lane->executing = false;
+    lane->executing_since_us = 0;
 }
 
 static int64_t time_used_us(const struct lane *lane)
@@ -219,9 +220,8 @@ static void run_task(struct lane *lane)
     task_give_back(pool, &lane->task.ref, &err);
 }
 
-static void *run_tasks(void *context)
+static void run_tasks(struct lane *lane)
 {
-    struct lane *const lane = context;
     struct pool *const pool = lane->worker->pool;
     eventfd_t ignored = 0;
 
@@ -241,6 +241,11 @@ static void *run_tasks(void *context)
         assign_task(lane);
     }
     pthread_mutex_unlock(&pool->lock);
+}
+
+static void *run_lane(void *lane)
+{
+    crashes_run_lane(lane, run_tasks);
     return NULL;
 }
 
@@ -249,7 +254,7 @@ bool lane_start(struct lane *lane, struct error *err)
     lane->cancel_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (lane->cancel_fd < 0)
         return error_system(err, "make an eventfd");
-    errno = pthread_create(&lane->thread, NULL, run_tasks, lane);
+    errno = pthread_create(&lane->thread, NULL, run_lane, lane);
     if (errno)
         return error_system(err, "start a thread");
     lane->has_thread = true;

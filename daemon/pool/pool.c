@@ -105,8 +105,10 @@ static bool start(struct pool *pool, const struct topology *topology, const char
     pthread_mutex_lock(&pool->lock);
     const bool ok = store_scan_queue(pool->store, resume_job, pool, err) &&
                     store_scan_pairs(pool->store, resume_job, pool, err);
-    if (ok)
+    if (ok) {
+        crashes_watch(pool);
         lanes_dispatch(pool);
+    }
     if (ok && pool->target_count && !pool->in_fleet)
         LOG("some queued jobs cannot run here; they wait until they are cancelled, or the daemon "
             "joins a fleet");
@@ -165,6 +167,7 @@ void pool_destroy(struct pool *pool)
 
     if (!pool)
         return;
+    crashes_unwatch(pool);
     for (size_t i = 0; i < pool->worker_count * LANES_PER_WORKER; i++)
         if (pool_lane(pool, i)->cancel_fd >= 0)
             close(pool_lane(pool, i)->cancel_fd);

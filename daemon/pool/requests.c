@@ -195,8 +195,7 @@ bool pool_submit_comparison(struct pool *pool, const struct origin *origin,
     return ok;
 }
 
-/* NULL if the job, or the whole batch, has ended. */
-static struct submission *find_unended(const struct pool *pool, const struct job_ref *ref)
+struct submission *pool_find_unended(const struct pool *pool, const struct job_ref *ref)
 {
     struct submission *const submission = queue_find(&pool->queue, ref);
 
@@ -212,7 +211,7 @@ bool pool_wait(struct pool *pool, const struct job_ref *ref, const struct patien
     const int64_t deadline_us = now_us + (int64_t)(patience->seconds * US_PER_SECOND);
 
     pthread_mutex_lock(&pool->lock);
-    struct submission *const submission = find_unended(pool, ref);
+    struct submission *const submission = pool_find_unended(pool, ref);
     waiter.ended = !submission;
     if (submission)
         LIST_INSERT_HEAD(&submission->waiters, &waiter, link);
@@ -242,7 +241,7 @@ enum job_state pool_state(struct pool *pool, const struct job_ref *ref)
     enum job_state state = STATE_DONE;
 
     pthread_mutex_lock(&pool->lock);
-    const struct submission *const submission = find_unended(pool, ref);
+    const struct submission *const submission = pool_find_unended(pool, ref);
     if (submission)
         state = has_started(submission, ref) ? STATE_RUNNING : STATE_QUEUED;
     pthread_mutex_unlock(&pool->lock);
@@ -252,7 +251,7 @@ enum job_state pool_state(struct pool *pool, const struct job_ref *ref)
 bool pool_is_foreign(struct pool *pool, const struct job_ref *ref, const char *submitter)
 {
     pthread_mutex_lock(&pool->lock);
-    const struct submission *const submission = find_unended(pool, ref);
+    const struct submission *const submission = pool_find_unended(pool, ref);
     const bool foreign = submission && strcmp(submission->account->name, submitter) != 0;
     pthread_mutex_unlock(&pool->lock);
     return foreign;
@@ -275,7 +274,7 @@ struct withdrawal {
 
 static bool withdraw(struct pool *pool, const struct job_ref *ref, struct withdrawal *out)
 {
-    struct submission *const submission = find_unended(pool, ref);
+    struct submission *const submission = pool_find_unended(pool, ref);
 
     if (!submission)
         return true;
@@ -311,6 +310,8 @@ bool pool_cancel(struct pool *pool, const struct job_ref *ref, struct error *err
     for (size_t i = 0; i < taken.count; i++) {
         task->ref.position = taken.positions[i];
         task->urgent = i + 1 == taken.count;
+        /* One job is always taken: it may be a refused one, which must not run. */
+        ok = ok && (i == 0 || store_takes_cancels(pool->store, err));
         ok = ok && (id_is_comparison(ref)
                         ? task_end_pair(pool, task, &(struct item_list){0}, err)
                         : task_load(pool, task, &refusal, err) &&

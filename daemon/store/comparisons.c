@@ -190,12 +190,14 @@ bool store_end_pair(struct store *store, const struct job_ref *ref, struct item_
 
     if (!pair)
         return error_out_of_memory(err);
-    *pair = (struct pair_write){
-        .write = {.apply = apply_pair, .release = release_pair, .context = pair},
-        .ref = *ref,
-        .items = *items,
-        .on_stored = on_stored,
-        .context = context};
+    *pair = (struct pair_write){.write = {.apply = apply_pair,
+                                          .release = release_pair,
+                                          .context = pair,
+                                          .light = !items->count},
+                                .ref = *ref,
+                                .items = *items,
+                                .on_stored = on_stored,
+                                .context = context};
     *items = (struct item_list){0};
     writer_hand_over(store_writer(store), &pair->write, urgent);
     return true;

@@ -141,6 +141,13 @@ bool store_is_failing(const struct store *store)
     return writer_is_failing(store->writer);
 }
 
+bool store_takes_cancels(struct store *store, struct error *err)
+{
+    return !writer_is_jammed(store->writer) ||
+           error_set(err, ERROR_STORAGE,
+                     "the database cannot be written, so not all was cancelled; ask again later");
+}
+
 const char *store_path(const struct store *store)
 {
     return store->path;

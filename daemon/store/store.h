@@ -38,6 +38,9 @@ uint64_t store_bytes(const struct store *store);
 /* Whether the last write failed. */
 bool store_is_failing(const struct store *store);
 
+/* False while writes fail and many are waiting. */
+bool store_takes_cancels(struct store *store, struct error *err);
+
 /* A consistent copy of the database in a file that has no name; the caller closes fd. Writes go on
  * meanwhile. Stops early once gave_up returns true. */
 bool store_backup(struct store *store, bool (*gave_up)(void *context), void *context, int *fd,

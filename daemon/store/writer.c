@@ -220,7 +220,8 @@ static bool backlog_is_long(const struct writer *writer)
 void writer_hand_over(struct writer *writer, struct write *write, bool urgent)
 {
     pthread_mutex_lock(&writer->lock);
-    while (!urgent && writer->throttling && backlog_is_long(writer))
+    while (!urgent && writer->throttling && backlog_is_long(writer) &&
+           !(write->light && writer->failing))
         pthread_cond_wait(&writer->progress, &writer->lock);
     writer->held_weight += weight_of(write);
     writer->held_bytes += write->bytes;
@@ -230,6 +231,16 @@ void writer_hand_over(struct writer *writer, struct write *write, bool urgent)
 bool writer_is_failing(const struct writer *writer)
 {
     return writer->failing;
+}
+
+bool writer_is_jammed(struct writer *writer)
+{
+    if (!writer->failing)
+        return false;
+    pthread_mutex_lock(&writer->lock);
+    const bool jammed = backlog_is_long(writer);
+    pthread_mutex_unlock(&writer->lock);
+    return jammed;
 }
 
 void writer_stop_throttling(struct writer *writer)

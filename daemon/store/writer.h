@@ -14,7 +14,7 @@ struct write {
     void (*release)(void *context, bool stored);
     void *context;
     size_t bytes; /* of memory that it holds until then */
-    bool light;   /* it takes a small part of the time of a result */
+    bool light;   /* a cancel, which takes a small part of the time of a result */
 
     /* The writer's own. */
     STAILQ_ENTRY(write) link;
@@ -39,11 +39,15 @@ bool writer_run(struct writer *writer, void (*apply)(struct database *db, void *
                 void *context, struct error *err);
 
 /* Queues a write that is tried until it succeeds, and then released on the writer's thread.
- * Unless urgent, it first waits while the backlog is long. */
+ * Unless urgent, it first waits while the backlog is long; a light one only until a commit fails.
+ */
 void writer_hand_over(struct writer *writer, struct write *write, bool urgent);
 
 /* Whether the last commit failed. */
 bool writer_is_failing(const struct writer *writer);
+
+/* Whether the backlog is long, too. Hand over no more light writes then. */
+bool writer_is_jammed(struct writer *writer);
 
 /* From now on writer_hand_over never waits, so a failing disk cannot hold up a shutdown. */
 void writer_stop_throttling(struct writer *writer);

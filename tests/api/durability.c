@@ -1,4 +1,5 @@
 /* What was acknowledged ends exactly once, whatever happens to the daemon or its disk. */
+#include <glob.h>
 #include <signal.h>
 #include <sqlite3.h>
 #include <stdlib.h>
@@ -139,6 +140,44 @@ START_TEST(half_a_batch_goes_once_writing_works_again)
 }
 END_TEST
 
+/* The oldest thread of that name, which takes the first single job, once it waits for it. */
+static pid_t find_first_lane(void)
+{
+    char pattern[64], line[64] = "";
+    glob_t threads;
+
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/stat", server.pid);
+    ck_assert_int_eq(glob(pattern, GLOB_NOSORT, NULL, &threads), 0);
+    for (size_t i = 0; !strstr(line, "(lane) S"); i += !strstr(line, "(lane)")) {
+        ck_assert_uint_lt(i, threads.gl_pathc);
+        FILE *const file = fopen(threads.gl_pathv[i], "re");
+        ck_assert(file && fgets(line, sizeof line, file));
+        fclose(file);
+    }
+    globfree(&threads);
+    return (pid_t)strtol(line, NULL, 10);
+}
+
+START_TEST(only_a_job_that_crashes_the_daemon_three_times_fails)
+{
+    const struct id culprit = api_occupy_worker(server.http);
+    const struct id neighbour = api_submit(server.http, "/v1/jobs", ENDLESS_JOB);
+
+    for (int round = 0; round < 9; round++) {
+        ck_assert_int_eq(api_query_integer(&server, "SELECT count(*) FROM queue"), 2);
+        if (round % 3 == 0)
+            daemon_signal(&server, SIGKILL);
+        else
+            daemon_abort(&server, round % 3 == 1 ? server.pid : find_first_lane());
+        launch();
+    }
+    const json_t *const job = http_get(server.http, "/v1/jobs/%s?wait=50", culprit.text)->json;
+    ck_assert_str_eq(json_text_at(job, "error.code"), "internal");
+    ck_assert_ptr_nonnull(strstr(json_text_at(job, "error.detail"), "crashed 3 times"));
+    api_await_state(server.http, neighbour.text, "running");
+}
+END_TEST
+
 START_TEST(a_stop_answers_clients_that_wait)
 {
     char command[512], status[8] = "";
@@ -191,6 +230,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_restart_drops_half_a_batch_and_fails_jobs_that_cannot_run);
     tcase_add_test(tests, failing_writes_are_503_and_service_resumes);
     tcase_add_test(tests, half_a_batch_goes_once_writing_works_again);
+    tcase_add_test(tests, only_a_job_that_crashes_the_daemon_three_times_fails);
     tcase_add_test(tests, a_stop_answers_clients_that_wait);
     tcase_add_test(tests, a_busy_newer_or_foreign_database_is_refused);
     return suite;

@@ -254,6 +254,21 @@ START_TEST(a_hung_part_starves_the_watchdog)
     daemon_signal(&server, SIGTERM);
 }
 
+START_TEST(the_watchdog_blames_the_job_that_hangs)
+{
+    launch_watched();
+    kill(find_task("snipbench-run"), SIGSTOP);
+    const struct id stuck =
+        api_submit(server.http, "/v1/jobs", "{\"hex\": \"90\", \"timeout_ms\": 1}");
+
+    await_message("Waiting for a worker");
+    close(notify_fd);
+    daemon_abort(&server, server.pid);
+    daemon_launch(&server, NULL);
+    expect_log(stuck.text);
+    daemon_signal(&server, SIGTERM);
+}
+
 Suite *test_suite(void)
 {
     TCase *tests = NULL;
@@ -266,5 +281,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_journal_gets_one_line_with_its_priority);
     tcase_add_test(tests, a_long_job_is_no_hang);
     tcase_add_loop_test(tests, a_hung_part_starves_the_watchdog, 0, COUNT_OF(parts));
+    tcase_add_test(tests, the_watchdog_blames_the_job_that_hangs);
     return suite;
 }

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -154,6 +155,15 @@ void daemon_signal(struct daemon *daemon, int signal_number)
     const int status = reap(daemon);
     REQUIRE(status == 0 || signal_number == SIGKILL, "the daemon ended with status %#x:\n%s",
             status, daemon_log(daemon));
+    http_close(daemon->http);
+    daemon->http = NULL;
+}
+
+void daemon_abort(struct daemon *daemon, pid_t thread)
+{
+    REQUIRE(prlimit(daemon->pid, RLIMIT_CORE, &(struct rlimit){0}, NULL) == 0 &&
+                tgkill(daemon->pid, thread, SIGABRT) == 0 && reap(daemon) != 0,
+            "cannot abort the daemon");
     http_close(daemon->http);
     daemon->http = NULL;
 }

@@ -40,6 +40,9 @@ int daemon_run_to_exit(struct daemon *daemon, const char *const *args);
 /* Ends the daemon and keeps its directory. Requires a clean exit, unless the signal is SIGKILL. */
 void daemon_signal(struct daemon *daemon, int signal_number);
 
+/* As if this thread of it had crashed. */
+void daemon_abort(struct daemon *daemon, pid_t thread);
+
 /* Starts a daemon as daemon_launch does, and kills it without waiting for it to listen. */
 void daemon_kill_while_starting(struct daemon *daemon, const char *const *args, unsigned after_us);
 
