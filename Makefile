@@ -142,6 +142,12 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/support.a $(BUILD)/daemon.a
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(TEST_LIBS) -o $@
 
+$(BUILD)/tests/api/mishaps $(BUILD)/tests/bench/mishaps: | $(BUILD)/failing_disk.so
+
+$(BUILD)/failing_disk.so: tests/preload/failing_disk.c tests/support/disk.h
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -shared -fPIC $< -o $@
+
 # One at a time, since they measure. All run, whichever fails. $(2) is a last check.
 run_each = @status=0; for program in $(1); do $$program || status=1; done; $(2) exit $$status
 

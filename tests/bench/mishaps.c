@@ -11,7 +11,6 @@ enum { ROUNDS = 200 };
 
 static int run(enum mishap mishap, unsigned seed)
 {
-    const double start = figure_now_seconds();
     struct aftermath aftermath;
     const struct audit *const audit = &aftermath.audit;
 
@@ -21,7 +20,7 @@ static int run(enum mishap mishap, unsigned seed)
     }
     printf("%d rounds of %s in %.0f s: %zu jobs acknowledged in %zu requests; %zu posts unanswered,"
            " %zu refused with 503, %zu replayed; %zu kills within a batch\n",
-           ROUNDS, mishap_name(mishap), figure_now_seconds() - start, audit->jobs, audit->requests,
+           ROUNDS, mishap_name(mishap), aftermath.seconds, audit->jobs, audit->requests,
            audit->unanswered, audit->refused, audit->replayed, aftermath.half_batches);
     figure_at_most("acknowledged requests with a lost job", (double)audit->lost, 0, "");
     figure_at_most("with a job that ended twice", (double)audit->repeated, 0, "");

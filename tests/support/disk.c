@@ -2,23 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <sched.h>
-#include <seccomp.h>
-#include <semaphore.h>
-#include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "proto/macros.h"
 #include "tests/support/require.h"
 
 #define ROOMY "size=2g"
-
-enum { ONE_CALL_IN = 8 }; /* that fails at random */
 
 static bool write_text(const char *path, const char *text)
 {
@@ -79,71 +73,30 @@ void disk_unmount(const struct daemon *daemon)
     REQUIRE(umount2(mount_point(daemon), MNT_DETACH) == 0, "cannot unmount: %s", strerror(errno));
 }
 
-static _Atomic enum disk_failure present_failure;
-static sem_t filter_loaded;
-static int calls_fd = -1;
+static _Atomic enum disk_failure *present_failure;
 
-static bool should_fail(int call, unsigned *seed)
+static void preload(void)
 {
-    const enum disk_failure failure = present_failure;
-
-    switch (failure) {
-    case DISK_FAILS_WRITES:
-        return call == SCMP_SYS(pwrite64);
-    case DISK_FAILS_SYNCS:
-        return call != SCMP_SYS(pwrite64);
-    case DISK_FAILS_AT_RANDOM:
-        return rand_r(seed) % ONE_CALL_IN == 0;
-    default:
-        return false;
-    }
+    setenv("LD_PRELOAD", BUILD_DIR "/failing_disk.so", 1);
+    setenv("ASAN_OPTIONS", "verify_asan_link_order=0", 0);
 }
 
-static void *answer_calls(void *unused)
+void disk_intercept(struct daemon *daemon)
 {
-    struct seccomp_notif *call = NULL;
-    struct seccomp_notif_resp *answer = NULL;
-    unsigned seed = 1;
+    char path[DAEMON_PATH_SIZE];
 
-    sem_wait(&filter_loaded);
-    if (calls_fd < 0 || seccomp_notify_alloc(&call, &answer) != 0)
-        return unused;
-    for (;;) {
-        memset(call, 0, sizeof *call);
-        /* Both fail if the caller has been killed. */
-        if (seccomp_notify_receive(calls_fd, call) != 0)
-            continue;
-        const bool fails = should_fail(call->data.nr, &seed);
-        *answer =
-            (struct seccomp_notif_resp){.id = call->id,
-                                        .error = fails ? -EIO : 0,
-                                        .flags = fails ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-        seccomp_notify_respond(calls_fd, answer);
-    }
-}
-
-bool disk_intercept(void)
-{
-    const int calls[] = {SCMP_SYS(pwrite64), SCMP_SYS(fsync), SCMP_SYS(fdatasync)};
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    pthread_t thread;
-
-    /* First, so that the filter does not apply to it. */
-    sem_init(&filter_loaded, 0, 0);
-    REQUIRE(pthread_create(&thread, NULL, answer_calls, NULL) == 0, "cannot start a thread");
-    pthread_detach(thread);
-    /* Calls of the other ABIs are for the sandbox to judge. */
-    seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW);
-    for (size_t i = 0; i < COUNT_OF(calls); i++)
-        seccomp_rule_add(filter, SCMP_ACT_NOTIFY, calls[i], 0);
-    if (seccomp_load(filter) == 0)
-        calls_fd = seccomp_notify_fd(filter);
-    seccomp_release(filter);
-    sem_post(&filter_loaded);
-    return calls_fd >= 0;
+    daemon_write_file(daemon, "switch", "", path);
+    const int fd = open(path, O_RDWR | O_CLOEXEC);
+    REQUIRE(ftruncate(fd, sizeof *present_failure) == 0, "cannot write %s", path);
+    present_failure =
+        mmap(NULL, sizeof *present_failure, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    REQUIRE(present_failure != MAP_FAILED, "cannot map %s", path);
+    close(fd);
+    setenv(DISK_SWITCH, path, 1);
+    daemon->before_exec = preload;
 }
 
 void disk_set_failure(enum disk_failure failure)
 {
-    present_failure = failure;
+    *present_failure = failure;
 }

@@ -1,11 +1,10 @@
-/* Disks that fail, without privileges. Both change the calling process for good, and need it to
- * have one thread. Each returns false if this machine does not allow it. */
+/* Disks that fail, without privileges. */
 #pragma once
 
 #include "tests/support/daemon.h"
 
 /* Moves a prepared daemon's database to a file system that only this process and its children
- * see. */
+ * see. The process must have one thread. False if this machine does not allow it. */
 bool disk_mount(struct daemon *daemon);
 
 /* Shrinks that file system to what it holds, or gives it room again. */
@@ -15,8 +14,10 @@ void disk_unmount(const struct daemon *daemon);
 
 enum disk_failure { DISK_SOUND, DISK_FAILS_WRITES, DISK_FAILS_SYNCS, DISK_FAILS_AT_RANDOM };
 
-/* From now on, children's calls that write or sync a database pass through this process. */
-bool disk_intercept(void);
+#define DISK_SWITCH "FAILING_DISK_SWITCH"
+
+/* A prepared daemon's calls that write or sync a database will pass through tests/preload. */
+void disk_intercept(struct daemon *daemon);
 
 /* Which of those calls end in EIO. */
 void disk_set_failure(enum disk_failure failure);

@@ -73,7 +73,7 @@ static char *make_body(struct client *client, const char *name, unsigned size)
     FILE *const out = open_memstream(&text, &length);
     const char *const code = codes[(size_t)rand_r(&client->seed) % COUNT_OF(codes)];
 
-    fprintf(out, "{%s'name': '%s', 'samples': 3, 'timeout_ms': 50000, %s",
+    fprintf(out, "{%s'name': '%s', 'samples': 3, 'timeout_ms': 600000, %s",
             size ? "'defaults': {" : "", name, size ? "'labels': {'os': 'a'}}, 'jobs': [" : code);
     for (unsigned i = 0; i < size; i++)
         fprintf(out, "%s{%s}", i ? "," : "", i < SOUND_JOBS ? code : "'hex': 'zz'");

@@ -2,8 +2,12 @@
 
 #include <limits.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
+
+#include "tests/support/require.h"
 
 static bool missed;
 
@@ -13,6 +17,39 @@ double figure_now_seconds(void)
 
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+enum { TICK_US = 20000 };
+
+/* A longer gap between two readings is no mere wait for a core. */
+static const double PAUSE_SECONDS = 0.5;
+
+static void *keep_ticking(void *unused)
+{
+    for (;;) {
+        usleep(TICK_US);
+        figure_awake_seconds();
+    }
+    return unused;
+}
+
+double figure_awake_seconds(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static double last, awake;
+    pthread_t ticker;
+
+    pthread_mutex_lock(&lock);
+    const double now = figure_now_seconds();
+    if (last == 0)
+        REQUIRE(pthread_create(&ticker, NULL, keep_ticking, NULL) == 0, "cannot start a thread");
+    else if (now - last < PAUSE_SECONDS)
+        awake += now - last;
+    last = now;
+
+    const double reading = awake;
+    pthread_mutex_unlock(&lock);
+    return reading;
 }
 
 static int by_value(const void *a, const void *b)

@@ -7,6 +7,9 @@
 
 double figure_now_seconds(void);
 
+/* A clock that stands still while this process is stopped. The first call starts a thread. */
+double figure_awake_seconds(void);
+
 /* Sorts values. */
 double figure_median(double *values, size_t count);
 

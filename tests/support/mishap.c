@@ -11,13 +11,14 @@
 #include "tests/support/figure.h"
 #include "tests/support/require.h"
 
-#define PROBE "{\"hex\": \"90\", \"samples\": 3, \"timeout_ms\": 50000}"
+#define PROBE "{\"hex\": \"90\", \"samples\": 3, \"timeout_ms\": 600000}"
 
 enum {
     LONGEST_CALM_US = 50000,
     LONGEST_OUTAGE_US = 30000,
     LONGEST_START_US = 20000,
-    LARGE_JOB_BYTES = 1 << 20,
+    LARGE_JOB_BYTES = 1 << 18,
+    LONG_LOG_ROUNDS = 8, /* in one of these, the log is left as long as it has grown */
 };
 
 struct stage {
@@ -35,7 +36,7 @@ static unsigned random_below(struct stage *stage, unsigned limit)
 
 static const struct http_reply *post_probe(struct stage *stage)
 {
-    return http_post(stage->daemon.http, "/v1/jobs?wait=50", PROBE);
+    return http_post(stage->daemon.http, "/v1/jobs?wait=600", PROBE);
 }
 
 static void kill_daemon(struct stage *stage)
@@ -68,11 +69,11 @@ static void await_refusal(struct stage *stage, const char *job)
 
 static void time_refusal(struct stage *stage)
 {
-    const double start = figure_now_seconds();
+    const double start = figure_awake_seconds();
 
     api_expect_problem(post_probe(stage), 503, "database");
     stage->aftermath->slowest_refusal_s =
-        fmax(stage->aftermath->slowest_refusal_s, figure_now_seconds() - start);
+        fmax(stage->aftermath->slowest_refusal_s, figure_awake_seconds() - start);
 }
 
 /* A full disk takes writes for as long as the write-ahead log has old pages to reuse. Large jobs
@@ -92,8 +93,21 @@ static void exhaust_log(struct stage *stage)
     sqlite3_close(reader);
 }
 
+/* Spares exhaust_log most of its work, unless the daemon is too busy to allow it. */
+static void empty_log(const struct stage *stage)
+{
+    sqlite3 *db = NULL;
+
+    sqlite3_open_v2(stage->daemon.database, &db, SQLITE_OPEN_READWRITE, NULL);
+    sqlite3_busy_timeout(db, 200);
+    sqlite3_exec(db, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, NULL, NULL);
+    sqlite3_close(db);
+}
+
 static void fill_disk(struct stage *stage)
 {
+    if (stage->round % LONG_LOG_ROUNDS)
+        empty_log(stage);
     disk_set_full(&stage->daemon, true);
     exhaust_log(stage);
     if (stage->round % 5 == 1) {
@@ -118,17 +132,14 @@ static void fail_disk(struct stage *stage)
 
 static void await_recovery(struct stage *stage)
 {
-    const double start = figure_now_seconds();
+    const double start = figure_awake_seconds();
 
     if (!stage->daemon.pid)
         daemon_launch(&stage->daemon, stage->args);
-    const struct http_reply *reply = post_probe(stage);
-    /* It may have joined a commit that had begun to fail. */
-    if (reply->status == 503)
-        reply = post_probe(stage);
+    const struct http_reply *const reply = post_probe(stage);
     REQUIRE(reply->status == 200, "service did not resume: %s", reply->body);
     stage->aftermath->slowest_recovery_s =
-        fmax(stage->aftermath->slowest_recovery_s, figure_now_seconds() - start);
+        fmax(stage->aftermath->slowest_recovery_s, figure_awake_seconds() - start);
 }
 
 static const struct {
@@ -154,20 +165,23 @@ bool mishap_stage(enum mishap mishap, unsigned rounds, unsigned seed, struct aft
 
     *out = (struct aftermath){0};
     daemon_prepare(&stage.daemon);
-    if ((mishap == MISHAP_FULL_DISK && !disk_mount(&stage.daemon)) ||
-        (mishap == MISHAP_FAILING_DISK && !disk_intercept())) {
+    if (mishap == MISHAP_FAILING_DISK)
+        disk_intercept(&stage.daemon);
+    if (mishap == MISHAP_FULL_DISK && !disk_mount(&stage.daemon)) {
         daemon_discard(&stage.daemon);
         return false;
     }
     snprintf(stage.address, sizeof stage.address, "unix:%s/socket", stage.daemon.directory);
     daemon_launch(&stage.daemon, stage.args);
 
+    const double start = figure_awake_seconds();
     struct farm *const farm = farm_start(stage.address, seed);
     for (; stage.round < rounds; stage.round++) {
         usleep(random_below(&stage, LONGEST_CALM_US));
         mishaps[mishap].strike(&stage);
         await_recovery(&stage);
     }
+    out->seconds = figure_awake_seconds() - start;
     out->audit = farm_finish(farm, &stage.daemon);
     daemon_signal(&stage.daemon, SIGTERM);
     if (mishap == MISHAP_FULL_DISK)

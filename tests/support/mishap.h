@@ -11,8 +11,10 @@ enum mishap {
     MISHAP_COUNT,
 };
 
+/* Times leave out any in which the process was stopped. */
 struct aftermath {
     struct audit audit;
+    double seconds;
     size_t half_batches;       /* kills that found a batch half written */
     double slowest_refusal_s;  /* of a job that asked to wait, while the disk was bad */
     double slowest_recovery_s; /* from a mishap's end to a new job's result */
