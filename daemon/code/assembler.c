@@ -108,7 +108,9 @@ static bool report_first_message(const struct run *run, char *messages, struct e
 
             for (char *at = found; *at; at++)
                 *at = iscntrl((unsigned char)*at) ? ' ' : *at;
-            text_error(err, 0, "%.300s", found + strlen(*kind));
+            const char *const said = found + strlen(*kind);
+
+            text_error(err, 0, "%.300s", *said ? said : "stopped by an empty .error or .warning");
             const struct text_piece *const reference = find_forward_reference(run, err->message);
 
             blame(reference ? reference

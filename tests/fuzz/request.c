@@ -212,6 +212,13 @@ static void serve(struct MHD_Connection *connection, const char *method, const c
     on_completed(server, connection, &state, MHD_REQUEST_TERMINATED_COMPLETED_OK);
 }
 
+/* The first two parse nothing. Instrumented, listing all forms would count as a hang. */
+static bool is_slow(const char *path, const char *body)
+{
+    return !strcmp(path, "/v1/backup") || !strcmp(path, "/v1/host/checks") ||
+           (!strcmp(path, "/v1/sweeps") && !strstr(body, "{\"mnemonics\": [\""));
+}
+
 void fuzz_one(struct input *input)
 {
     char *const method = fuzz_text(input, ' ');
@@ -221,8 +228,7 @@ void fuzz_one(struct input *input)
     while (input->size && *input->at != '\n' && connection.header_count < MOST_HEADERS)
         connection.headers[connection.header_count++] = fuzz_text(input, '\n');
     fuzz_byte(input);
-    /* These two parse nothing, and are slow. */
-    if (strcmp(path, "/v1/backup") != 0 && strcmp(path, "/v1/host/checks") != 0)
+    if (!is_slow(path, (const char *)input->at))
         serve(&connection, method, path, *input);
     while (connection.header_count)
         free(connection.headers[--connection.header_count]);
