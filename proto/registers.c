@@ -190,7 +190,8 @@ bool registers_put(struct register_set *set, const struct register_value *value)
         set->items[old - set->items] = copy;
         return true;
     }
-    struct register_value *const items = reallocarray(set->items, set->count + 1, sizeof *items);
+    struct register_value *const items =
+        reallocarray(set->items, ROUND_UP(set->count + 1, 12), sizeof *items);
     if (!items)
         return false;
     items[set->count++] = copy;

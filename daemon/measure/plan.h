@@ -87,10 +87,10 @@ struct plan_start {
 struct plan {
     struct plan_code code, init;
     uint64_t code_address;
-    bool fixed_code_address; /* the job gave it, so the code stays where it is */
-    uint32_t code_capacity;  /* a page for struct harness_control follows */
+    uint32_t code_capacity; /* a page for struct harness_control follows */
     uint32_t alignment_offset;
-    bool keeps_flags; /* the loop must leave every flag alone, not just the carry */
+    bool fixed_code_address; /* the job gave it, so the code stays where it is */
+    bool keeps_flags;        /* the loop must leave every flag alone, not just the carry */
     bool has_loads;
     bool may_be_learned;  /* by predictors or caches, since every pass starts from the same state */
     bool restores_memory; /* the snippet stores, and could tell that it has */
@@ -104,17 +104,17 @@ struct plan {
     struct span job_memory;  /* overlays on pages of zeroes that exist from the start, in order */
     bool fixed_memory;       /* no page is added but of the stack and the scratch */
     bool has_scratch;
+    bool is_call;
     struct span mappings; /* their bytes are at their addresses in the child */
     struct span refills;
-    bool is_call;
 
     bool once; /* time nothing: run one repetition, and copy read_ranges to read_bytes */
     struct span read_ranges;
     struct stand_in stand_in;
 
     bool looped;
-    uint32_t unroll;
     bool fixed_unroll;
+    uint32_t unroll;
     uint32_t fixed_loops;     /* or 0 */
     uint32_t max_repetitions; /* in one pass, or 0 */
 

@@ -9,7 +9,7 @@
 #include "daemon/store/clock.h"
 
 enum {
-    LINGER_US = 20000, /* how long a write that nobody awaits may gather company */
+    LINGER_US = 50000, /* how long a write that nobody awaits may gather company */
     RETRY_US = 500000,
     /* An urgent write may queue behind this much. */
     RESULT_WEIGHT = 12, /* in light writes */
