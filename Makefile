@@ -5,7 +5,7 @@ MAKEFLAGS += -j$(shell nproc) --no-print-directory
 PACKAGES := build-essential binutils pkg-config curl sqlite3 check clang-format clang-tidy \
 	shellcheck valgrind libmicrohttpd-dev libjansson-dev libpfm4-dev libzydis-dev libsqlite3-dev \
 	libseccomp-dev libcurl4-openssl-dev libsodium-dev libinih-dev libhwloc-dev libelf-dev \
-	libiberty-dev clang-14 libclang-rt-14-dev \
+	libiberty-dev libjemalloc-dev clang-14 libclang-rt-14-dev \
 	libsystemd-dev systemd help2man debhelper \
 	libyaml-dev llvm-19 libbenchmark-tools python3-scipy python3-jsonschema \
 	python3-typeshed flake8 mypy openssl nats-server libnats-dev
@@ -25,6 +25,8 @@ HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2
 
 PROTO_LIBS := -ljansson -lsodium -lm
 DAEMON_LIBS := -lnats -lyaml -lsystemd -lelf -lmicrohttpd -lsqlite3 -lZydis -lpfm -lseccomp -lhwloc -linih $(PROTO_LIBS) -pthread
+# Sanitizers bring their own.
+ALLOCATOR := $(if $(findstring -fsanitize,$(CFLAGS)),,-ljemalloc)
 CLIENT_LIBS := -lcurl $(PROTO_LIBS)
 TEST_LIBS = $(shell pkg-config --libs check) -lcurl $(DAEMON_LIBS)
 
@@ -72,7 +74,7 @@ $(BUILD)/daemon.a: $(call objects,$(DAEMON) $(PROTO))
 	$(AR) qcsT $@ $^
 
 $(BUILD)/snipbenchd: $(call objects,daemon/main.c) $(BUILD)/daemon.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(DAEMON_LIBS) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(ALLOCATOR) $(DAEMON_LIBS) -o $@
 
 $(BUILD)/snipbench: $(call objects,$(CLIENT) $(PROTO))
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLIENT_LIBS) -o $@
