@@ -202,7 +202,7 @@ json_t *placer_wish_like(struct placer *placer, const json_t *host)
 /* A pair of a CPU model that the fleet lacks goes anywhere, and is found not comparable there. */
 bool placer_place_pairs(struct placer *placer, struct comparison *comparison, struct error *err)
 {
-    struct placement placement;
+    struct placement placement = {0};
     bool ok = true;
 
     for (uint32_t i = 0; ok && i < comparison->waiting; i++) {

@@ -53,8 +53,8 @@ static json_t *write_values(const struct result *result)
 
 json_t *report_write(const struct result *result, const struct error *outcome)
 {
-    return json_pack("{ss ss so}", "code_hash", result ? result->code_hash : "", "form",
-                     result ? result->form : "", outcome->code ? "error" : "values",
+    return json_pack("{ss ss so}", "code_hash", result->code_hash, "form", result->form,
+                     outcome->code ? "error" : "values",
                      outcome->code ? error_to_json(outcome) : write_values(result));
 }
 

@@ -4,7 +4,7 @@
 
 #include "proto/result.h"
 
-/* result may be NULL. NULL when out of memory. */
+/* NULL when out of memory. */
 json_t *report_write(const struct result *result, const struct error *outcome);
 
 /* The caller zeroes result before, and frees it after, also on failure, which is ERROR_INVALID. */
