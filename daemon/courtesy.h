@@ -7,8 +7,13 @@
 
 /* Starts as zero. */
 struct courtesy {
-    int64_t due_us;
+    int64_t next_yield_us, next_rest_us;
 };
 
 /* Call it between small steps, with no lock held. Work that ends soon never gives way. */
 void courtesy_give_way(struct courtesy *courtesy);
+
+/* Between these, long work rests, but only for the time of a usual job, and never for more than
+ * four fifths of its own. In a guest, its core may be the worker's sibling. From any thread. */
+void courtesy_begin_quiet(void);
+void courtesy_end_quiet(void);

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "daemon/courtesy.h"
 #include "daemon/log.h"
 #include "daemon/pool/remote.h"
 #include "daemon/store/clock.h"
@@ -121,6 +122,8 @@ static void run_job(struct lane *lane, struct result *result, struct error *outc
 
     allow_one_run(lane);
     lane->executing_since_us = clock_now_us(CLOCK_MONOTONIC);
+    if (!control.bulk)
+        courtesy_begin_quiet();
     /* The workers may have changed since the job was accepted. */
     if (!pool_check_cpu(worker->pool, lane->task.job->cpu, outcome))
         outcome->code = ERROR_UNSUPPORTED;
@@ -128,6 +131,8 @@ static void run_job(struct lane *lane, struct result *result, struct error *outc
              execute_job(&worker->pool->tools, worker->station, worker->trip_times, lane->task.job,
                          &control, result, outcome))
         outcome->code = ERROR_NONE;
+    if (!control.bulk)
+        courtesy_end_quiet();
     lane->executing_since_us = 0;
 }
 

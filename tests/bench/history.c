@@ -193,6 +193,7 @@ static void time_export(const char *format)
     REQUIRE(download.lines >= RESULTS, "the export has only %zu lines", download.lines);
     printf("     %s: %zu lines, %.0f MB in %.1f s; a job takes %.2f ms, and %.2f ms meanwhile\n",
            format, download.lines, (double)download.bytes / 1e6, download.seconds, usual, during);
+    printf("     without it, 99 jobs in 100 end within %.2f ms\n", idle[IDLE_JOBS * 99 / 100]);
     figure_at_most("the export adds to the daemon's peak memory",
                    (double)(daemon_peak_rss_bytes(&server) - before) / 1e6, 16, "MB");
     figure_at_most("it adds to the median job", during - usual, 1, "ms");
