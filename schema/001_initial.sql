@@ -90,6 +90,11 @@ CREATE TABLE jobs (
     inputs TEXT, -- the hash of its registers, memory, init and arguments
     labels TEXT NOT NULL,
     error TEXT,
+    -- A copy of the first measurement if no other is judged, which spares a series a page a job:
+    judged_key TEXT,
+    judged_value REAL,
+    judged_low REAL,
+    judged_high REAL,
     -- JSON objects, less the members that are in parts:
     request TEXT NOT NULL,
     details TEXT,
@@ -150,6 +155,10 @@ CREATE TABLE measurements (
     samples INTEGER NOT NULL,
     PRIMARY KEY (job, position)
 ) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER measurements_change AFTER UPDATE ON measurements BEGIN
+    UPDATE jobs SET judged_key = NULL WHERE ended = old.job;
+END;
 
 CREATE TABLE samples (
     job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,

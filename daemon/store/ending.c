@@ -1,6 +1,7 @@
 /* Moves a job from the queue to the tables of ended jobs. */
 #include "daemon/store/internal.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "daemon/store/clock.h"
@@ -25,11 +26,23 @@ static int64_t next_key(struct database *db)
     return key;
 }
 
+/* One without a key, unless the first has a value and is the only one that is judged. */
+static struct record_measurement sole_judged(const struct record *record)
+{
+    bool sole = record->measurement_count && !isnan(record->measurements[0].per_snippet);
+
+    for (size_t i = 1; sole && i < record->measurement_count; i++)
+        sole = !store_is_judged(i, record->measurements[i].key);
+    return sole ? record->measurements[0]
+                : (struct record_measurement){.per_snippet = NAN, .low = NAN, .high = NAN};
+}
+
 static void insert_job(struct database *db, int64_t key, const struct arrival *arrival,
                        const struct job_ref *ref, int64_t host, const struct record *record)
 {
     const bool in_batch = ref->position >= 0;
     const bool done = record->state == STATE_DONE;
+    const struct record_measurement judged = sole_judged(record);
     char id[JOB_ID_SIZE];
 
     id_format(ref, id);
@@ -37,9 +50,10 @@ static void insert_job(struct database *db, int64_t key, const struct arrival *a
     database_run(
         db,
         "INSERT OR FAIL INTO jobs (ended, id, batch, position, submitted, state, name, mode, host,"
-        " stable, cpu, clock, code_hash, labels, error, request, details, start, submitter, inputs)"
+        " stable, cpu, clock, code_hash, labels, error, request, details, start, submitter, inputs,"
+        " judged_key, judged_value, judged_low, judged_high)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, nullif(?, ''), "
-        "nullif(?, ''))",
+        "nullif(?, ''), ?, ?, ?, ?)",
         SQL_VALUES(sql_integer(key), sql_text(id), sql_text(in_batch ? ref->submission : NULL),
                    sql_integer_if(in_batch, ref->position), sql_integer(arrival->submitted_us),
                    sql_text(store_state_name(record->state)), sql_text(record->name),
@@ -49,7 +63,8 @@ static void insert_job(struct database *db, int64_t key, const struct arrival *a
                    sql_text(done ? result_clock_name(record->clock) : NULL),
                    sql_text(record->code_hash), sql_text(record->labels), sql_text(record->error),
                    sql_text(record->request), sql_text(record->details), sql_text(record->start),
-                   sql_text(arrival->submitter), sql_text(record->inputs)));
+                   sql_text(arrival->submitter), sql_text(record->inputs), sql_text(judged.key),
+                   sql_real(judged.per_snippet), sql_real(judged.low), sql_real(judged.high)));
     if (in_batch)
         database_run(db,
                      "UPDATE OR FAIL batches SET done = done + ?, failed = failed + ?,"

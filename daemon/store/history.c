@@ -9,7 +9,9 @@
 #include "proto/macros.h"
 
 #define COLUMNS                                                                                    \
-    "ended, id, state, stable, mode, clock, inputs, code_hash, host, name, labels, error, details"
+    "ended, id, state, stable, mode, clock, inputs, code_hash, host, name, labels, error, "        \
+    "details,"                                                                                     \
+    " judged_key, judged_value, judged_low, judged_high"
 
 enum column {
     ENDED,
@@ -24,7 +26,8 @@ enum column {
     NAME,
     LABELS,
     FAULT,
-    DETAILS
+    DETAILS,
+    JUDGED_KEY
 };
 
 static bool copy_text(sqlite3_stmt *row, int column, char **out)
@@ -49,23 +52,43 @@ static double real_or_nan(sqlite3_stmt *row, int column)
                                                            : sqlite3_column_double(row, column);
 }
 
-static bool read_values(struct database *db, const char *key, struct stored_job *job)
+bool store_is_judged(size_t position, const char *key)
 {
+    return position == 0 || !strcmp(key, "latency") || !strcmp(key, "inverse_throughput");
+}
+
+/* The value and its interval follow the key's column. */
+static bool add_value(sqlite3_stmt *row, int key_column, bool judged, struct stored_job *job)
+{
+    struct stored_value *const value = &job->values[job->value_count++];
+
+    *value = (struct stored_value){.value = sqlite3_column_double(row, key_column + 1),
+                                   .low = real_or_nan(row, key_column + 2),
+                                   .high = real_or_nan(row, key_column + 3),
+                                   .judged = judged};
+    return copy_text(row, key_column, &value->key);
+}
+
+static bool read_values(struct database *db, sqlite3_stmt *job_row, const char *key,
+                        struct stored_job *job)
+{
+    const char *const copied = sql_column_text(job_row, JUDGED_KEY);
+
+    if (job->state != STATE_DONE)
+        return true;
+    if (copied && (!key || !strcmp(key, copied)))
+        return add_value(job_row, JUDGED_KEY, true, job);
+
     sqlite3_stmt *const row = database_query(
         db,
-        "SELECT key, per_snippet, low, high,"
-        " position = 0 OR key IN ('latency', 'inverse_throughput') AS judged FROM measurements"
-        " WHERE job = ? AND ifnull(key = ?, judged) AND per_snippet NOT NULL ORDER BY position",
+        "SELECT position, key, per_snippet, low, high FROM measurements"
+        " WHERE job = ? AND ifnull(key = ?, TRUE) AND per_snippet NOT NULL ORDER BY position",
         SQL_VALUES(sql_integer(job->ended), sql_text(key)));
-
     while (job->value_count < STORED_VALUES && database_next(db, row)) {
-        struct stored_value *const value = &job->values[job->value_count++];
+        const bool judged =
+            store_is_judged((size_t)sqlite3_column_int(row, 0), sql_column_text(row, 1));
 
-        *value = (struct stored_value){.value = sqlite3_column_double(row, 1),
-                                       .low = real_or_nan(row, 2),
-                                       .high = real_or_nan(row, 3),
-                                       .judged = sqlite3_column_int(row, 4)};
-        if (!copy_text(row, 0, &value->key))
+        if ((key || judged) && !add_value(row, 1, judged, job))
             return false;
     }
     return true;
@@ -146,7 +169,7 @@ static bool add_job(struct database *db, sqlite3_stmt *row, const char *key,
     struct stored_job *const job = &grown[jobs->count++];
     *job = (struct stored_job){0};
     return read_job(row, job) && read_host(db, sql_column_text(row, HOST), jobs->hosts, job) &&
-           read_values(db, key, job) && read_outputs(db, sql_column_text(row, DETAILS), job);
+           read_values(db, row, key, job) && read_outputs(db, sql_column_text(row, DETAILS), job);
 }
 
 bool store_read_jobs(struct store *store, const struct result_filter *filter, const char *key,

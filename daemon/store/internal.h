@@ -28,3 +28,6 @@ void store_drop_partial_backup(const struct store *store);
 /* These columns of table jobs, for what store_find_results would find. */
 sqlite3_stmt *store_search(struct database *db, const struct result_filter *filter, int64_t cursor,
                            size_t rows, const char *columns);
+
+/* Whether a comparison gives this measurement of a job a verdict. */
+bool store_is_judged(size_t position, const char *key);

@@ -29,6 +29,7 @@ struct search {
     struct database *db;
     const struct result_filter *filter;
     struct sql_value values[MAX_PARAMETERS + 1];
+    bool walks_few; /* of several filters, the one that is walked has fewer than SAMPLED_ROWS */
 };
 
 static bool filters_kind(const struct result_filter *filter)
@@ -176,7 +177,22 @@ static int choose_walk(struct search *search)
         narrow(search, walks, count, true);
         narrow(search, walks, count, false);
     }
+    search->walks_few = fewest < SAMPLED_ROWS;
     return best;
+}
+
+/* One name's jobs lie far apart in a common label's index, so that each costs a page there. Their
+ * own rows are read anyway if they match. */
+static void add_label_test(sqlite3_str *sql, struct search *search, int walk, int label)
+{
+    const int parameter = FIRST_LABEL_PARAMETER + 2 * label;
+    const bool in_row = walk == WALK_NAME && search->walks_few &&
+                        count_sample(search, label, SAMPLED_ROWS) == SAMPLED_ROWS;
+
+    sqlite3_str_appendf(
+        sql, " AND EXISTS (SELECT 1 FROM %s other WHERE other.key = ?%d AND other.value = ?%d%s)",
+        in_row ? "json_each(jobs.labels)" : "labels", parameter, parameter + 1,
+        in_row ? "" : " AND other.job = ended");
 }
 
 static sqlite3_stmt *query_page(struct search *search, int walk, const char *columns)
@@ -185,7 +201,10 @@ static sqlite3_stmt *query_page(struct search *search, int walk, const char *col
     const char *const order = filter->batch ? "position" : "ended DESC";
     sqlite3_str *const sql = sqlite3_str_new(NULL);
 
-    sqlite3_str_appendf(sql, "SELECT %s FROM jobs WHERE ended IN (SELECT ended", columns);
+    /* Keys are cheaper to sort than rows. */
+    const bool sorts = filter->batch || walk == WALK_KIND;
+    sqlite3_str_appendf(sql, "SELECT %s%s", columns,
+                        sorts ? " FROM jobs WHERE ended IN (SELECT ended" : "");
     add_walk(sql, filter, walk, true);
     if (filter->batch && walk != WALK_BATCH)
         sqlite3_str_appendall(sql, " AND +batch = " BATCH " AND position >= " FIRST_POSITION);
@@ -197,12 +216,11 @@ static sqlite3_stmt *query_page(struct search *search, int walk, const char *col
         add_kind(sql, filter, false);
     for (int i = 0; i < (int)filter->label_count; i++)
         if (i != walk)
-            sqlite3_str_appendf(sql,
-                                " AND EXISTS (SELECT 1 FROM labels other WHERE other.key = ?%d"
-                                " AND other.value = ?%d AND other.job = ended)",
-                                FIRST_LABEL_PARAMETER + 2 * i, FIRST_LABEL_PARAMETER + 2 * i + 1);
-    sqlite3_str_appendf(sql, " ORDER BY %s LIMIT " ROWS ") ORDER BY %s",
-                        walk >= 0 && !filter->batch ? "job DESC" : order, order);
+            add_label_test(sql, search, walk, i);
+    sqlite3_str_appendf(sql, " ORDER BY %s LIMIT " ROWS,
+                        walk >= 0 && !filter->batch ? "job DESC" : order);
+    if (sorts)
+        sqlite3_str_appendf(sql, ") ORDER BY %s", order);
     return prepare(search, sql);
 }
 

@@ -57,10 +57,42 @@ void text_string(FILE *out, const char *text)
     json_decref(string);
 }
 
+/* As "%.6g", which takes several times as long. False where that has an exponent, or the last digit
+ * is too close to call. */
+static bool print_six_digits(FILE *out, double real)
+{
+    char text[16];
+    char *start = &text[sizeof text];
+    double scale = 10;
+    int decimals = 1;
+
+    if (!(fabs(real) >= 1e-3 && fabs(real) < 99999))
+        return false;
+    for (; fabs(real) * scale < 1e5; decimals++)
+        scale *= 10;
+    const double scaled = fabs(real) * scale;
+    uint32_t digits = (uint32_t)(scaled + 0.5);
+    if (fabs(scaled - digits) > 0.499999)
+        return false;
+    for (; decimals > 1 && digits % 10 == 0; decimals--)
+        digits /= 10;
+    for (; digits || decimals >= 0; digits /= 10) {
+        *--start = (char)('0' + digits % 10);
+        if (--decimals == 0)
+            *--start = '.';
+    }
+    if (real < 0)
+        *--start = '-';
+    fwrite(start, 1, (size_t)(&text[sizeof text] - start), out);
+    return true;
+}
+
 void text_real(FILE *out, double real)
 {
     char digits[32] = "null";
 
+    if (print_six_digits(out, real))
+        return;
     if (isfinite(real))
         snprintf(digits, sizeof digits, "%.*g", real == trunc(real) ? 17 : 6, real);
     fputs(digits, out);

@@ -257,6 +257,10 @@ START_TEST(broad_filters_find_the_few_jobs_that_they_share)
         ck_assert_int_eq(strtol(json_text_at(page, "items.0.id"), NULL, 10), 13000);
         ck_assert_int_eq(strtol(json_text_at(page, "items.2.id"), NULL, 10), 1000);
     }
+    api_edit_database(&server, "UPDATE jobs SET name = 'rare' WHERE ended IN (999, 1000, 1001)");
+    ck_assert_uint_eq(json_array_size(json_at(
+                          http_get(server.http, "/v1/results?label.a=1&name=rare")->json, "items")),
+                      2);
     ck_assert_uint_eq(
         json_array_size(
             json_at(http_get(server.http, "/v1/results?label.b=0&state=failed")->json, "items")),

@@ -46,6 +46,21 @@ START_TEST(ten_equal_results_and_a_double_one_are_a_regression)
 }
 END_TEST
 
+START_TEST(the_copy_of_a_value_gives_what_its_row_gives)
+{
+    history_run("dot", "a", HISTORY_FAST);
+    history_run("dot", "b", "'instruction': 'add r64, r64'");
+    ck_assert_int_eq(api_query_integer(&history_daemon, "SELECT count(judged_key) FROM jobs"), 1);
+
+    json_t *const copied = json_deep_copy(get_series("name=dot"));
+    ck_assert_uint_eq(size_at(copied, "items"), 3);
+    history_edit("UPDATE measurements SET low = low");
+    ck_assert_int_eq(api_query_integer(&history_daemon, "SELECT count(judged_key) FROM jobs"), 0);
+    ck_assert(json_equal(copied, get_series("name=dot")));
+    json_decref(copied);
+}
+END_TEST
+
 START_TEST(a_new_kernel_stays_in_the_series_and_is_shown)
 {
     history_plant("dot", "a", 3);
@@ -182,6 +197,7 @@ Suite *test_suite(void)
 
     history_add_fixture(tests);
     tcase_add_test(tests, ten_equal_results_and_a_double_one_are_a_regression);
+    tcase_add_test(tests, the_copy_of_a_value_gives_what_its_row_gives);
     tcase_add_test(tests, a_new_kernel_stays_in_the_series_and_is_shown);
     tcase_add_test(tests, other_inputs_modes_processors_and_clocks_are_other_series);
     tcase_add_test(tests, a_label_keeps_its_first_place_and_its_newest_value);
