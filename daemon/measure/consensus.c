@@ -88,12 +88,16 @@ bool consensus_measure(struct station *station, const struct snippet *snippet,
 {
     struct result runs[MAX_RUNS] = {0};
     const double start_ms = now_ms();
+    struct snippet varied = *snippet;
     size_t count = 0;
     bool ok;
 
-    do
-        ok = measure_snippet(station, snippet, counters, control, &runs[count++], err);
-    while (ok && wants_another(snippet, count, now_ms() - start_ms));
+    /* A core deals operations to its ports in turn, and a tight loop can keep the deal that it
+     * started with, good or bad. So each process enters the call after another number of them. */
+    do {
+        varied.lead_in = (uint8_t)count;
+        ok = measure_snippet(station, &varied, counters, control, &runs[count++], err);
+    } while (ok && wants_another(snippet, count, now_ms() - start_ms));
     ok = ok && (conclude(runs, count, out) || error_out_of_memory(err));
     for (size_t i = 0; i < count; i++)
         result_free(&runs[i]);

@@ -130,6 +130,8 @@ static void put_body(struct writer *writer, enum body_kind kind, struct body *bo
     put_control(writer, OPCODE("\xff\x15"), timed ? CONTROL(begin_timing) : CONTROL(begin_init));
     put_control(writer, OPCODE("\x48\x8b\x25"), CONTROL(snippet_rsp)); /* mov rsp, [] */
     put(writer, OPCODE("\x0f\xae\xe8"));                               /* lfence */
+    for (uint8_t i = 0; i < plan->lead_in; i++)
+        put(writer, OPCODE("\x49\xff\xc3")); /* inc r11 */
     if (kind == BODY_LONG && plan->stand_in.entry)
         put_control(writer, OPCODE("\xff\x25"), CONTROL(stand_in));
     else

@@ -105,6 +105,7 @@ struct plan {
     bool fixed_memory;       /* no page is added but of the stack and the scratch */
     bool has_scratch;
     bool is_call;
+    uint8_t lead_in;
     struct span mappings; /* their bytes are at their addresses in the child */
     struct span refills;
 

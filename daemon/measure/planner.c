@@ -356,6 +356,7 @@ static void describe_run(struct plan *head, const struct analysis *analysis,
     head->has_scratch = snippet->scratch_in_rdi;
 
     head->is_call = snippet->call != NULL;
+    head->lead_in = snippet->lead_in;
 
     head->looped = looped && !snippet->refill_count;
     head->fixed_unroll = controls->unroll != 0;

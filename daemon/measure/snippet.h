@@ -23,6 +23,7 @@ struct snippet {
     struct address_range *refills;
     size_t refill_count;
     const struct call *call; /* what the code is, if call_build_snippet made it */
+    uint8_t lead_in;         /* for a call: operations before each pass, up to 8 */
 };
 
 /* Both return false when out of memory. */

@@ -25,6 +25,8 @@ enum {
     FIRM_PATIENCE_US = 300,
     PATIENCE_US = 1500,
     SCATTERED_SAMPLES = 200,
+    SLOW_CALL_SAMPLES = 120,
+    SLOW_CALL_BUDGET_MS = 1000,
 };
 
 /* Sums over the passes of one sample. */
@@ -248,6 +250,18 @@ static bool is_settled(const struct verdict *verdict, uint64_t elapsed_ticks)
     }
 }
 
+/* Timer interrupts and a wandering frequency scatter slow calls by a few percent, and the budget
+ * holds too few of them for that to average out. */
+static bool deserves_overtime(const struct verdict *verdict, uint64_t elapsed_ticks)
+{
+    const struct plan *const plan = child.plan;
+    const struct report *const report = child.report;
+    const uint64_t most_ms = MIN_OF(SLOW_CALL_BUDGET_MS, plan->timeout_ms / 2);
+
+    return plan->is_call && !report->shape.short_copies && verdict->doubt != DOUBT_SHARED_CORE &&
+           report->sample_count < SLOW_CALL_SAMPLES && elapsed_ticks < most_ms * plan->ticks_per_ms;
+}
+
 static struct verdict take_samples(const struct meter_group *group, uint64_t deadline)
 {
     const struct plan *const plan = child.plan;
@@ -262,14 +276,18 @@ static struct verdict take_samples(const struct meter_group *group, uint64_t dea
         if (meter_is_lost())
             return (struct verdict){.doubt = DOUBT_DISTURBED};
         const uint32_t count = report->sample_count;
-        const bool spent =
-            count == plan->samples.count ||
-            (!plan->fixed_samples && count >= MIN_STABLE_SAMPLES && child_ticks() > deadline);
-        if (!spent && count < next_verdict)
+        const bool full = count == plan->samples.count;
+        const bool late =
+            !plan->fixed_samples && count >= MIN_STABLE_SAMPLES && child_ticks() > deadline;
+        if (!full && !late && count < next_verdict)
             continue;
         const struct verdict verdict = judge();
-        if (spent || is_settled(&verdict, child_ticks() - start))
+        const uint64_t elapsed = child_ticks() - start;
+        if (full || is_settled(&verdict, elapsed) ||
+            (late && !deserves_overtime(&verdict, elapsed)))
             return verdict;
+        if (late)
+            deadline = child_ticks() + elapsed / 4;
         next_verdict = count + MAX_OF(count / 4, 3);
     }
 }
