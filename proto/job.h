@@ -38,6 +38,7 @@ struct job_controls {
     bool raw_samples;               /* "raw_samples" */
     bool harness;                   /* "harness" */
     uint32_t timeout_ms;            /* "timeout_ms"; never zero */
+    uint32_t round;                 /* no field: of a comparison, from 1; else 0 */
 };
 
 /* Strings and labels point into json, of which the job holds a reference. */

@@ -45,6 +45,7 @@ struct result {
     char code_hash[HASH_TEXT_SIZE]; /* "" until there is machine code */
     char form[FORM_TEXT_SIZE];      /* its row of the instruction table, or "" */
     bool stable;
+    bool shared_core; /* not stable, since another hardware thread was busy */
     int32_t cpu;
     enum result_clock clock;
     uint32_t dropped; /* samples that were disturbed */

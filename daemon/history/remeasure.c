@@ -53,6 +53,7 @@ static bool run_side(void *context, enum side_name name, struct result *out, str
     struct contest *const contest = context;
     struct side *const side = &contest->sides[name];
 
+    side->job.controls.round++;
     *err = side->refusal;
     return !err->code && contest->bench->run(contest->bench->context, &side->job, out, err);
 }
@@ -88,14 +89,15 @@ static void free_contest(struct contest *contest)
 static enum error_code decide(struct contest *contest)
 {
     const char *const here = json_string_value(json_object_get(contest->bench->host, "cpu_model"));
+    const struct round_runner runner = {run_side, contest, contest->bench->sharers,
+                                        contest->bench->waits_paid_us};
     enum error_code code = ERROR_NONE;
 
     if (!contest->count)
         return code;
     const char *const there = contest->items->pair.head->cpu_model;
     if (!here || !strcmp(here, there))
-        code = rounds_decide(&(struct round_runner){run_side, contest, contest->bench->sharers},
-                             contest->items, contest->count, contest->order.family_size);
+        code = rounds_decide(&runner, contest->items, contest->count, contest->order.family_size);
     for (size_t i = 0; i < contest->count; i++)
         if (contest->items[i].open)
             item_close(&contest->items[i], VERDICT_NOT_COMPARABLE,

@@ -9,7 +9,9 @@ struct bench {
     /* As execute_job. */
     bool (*run)(void *context, struct job *job, struct result *out, struct error *err);
     void *context;
-    uint32_t sharers; /* as in struct round_runner */
+    /* As in struct round_runner. */
+    uint32_t sharers;
+    _Atomic int64_t *waits_paid_us;
 };
 
 /* Blocks while the pair is measured. The caller frees out either way. outcome gets the code of a

@@ -7,7 +7,7 @@
 #include "proto/macros.h"
 
 /* Of comparisons of unchanged code, the share that could raise an alarm with no threshold. It is
- * split evenly among the values and the looks. */
+ * split evenly among the values and the looks of both attempts. */
 #define ALARM_RATE 0.01
 
 enum {
@@ -16,6 +16,9 @@ enum {
      * it gets enough for an alarm in the largest comparison. */
     PATIENCE_US = 5000000,
     ROUNDS_FOR_ANY_ALARM = 40,
+    ATTEMPTS = 2,
+    /* A core waits for its sibling thread this long at a stretch, and for half of a long time. */
+    LONGEST_WAIT_US = 120000000,
 };
 
 /* The numbers of rounds after which the items are judged. */
@@ -24,14 +27,18 @@ static const uint32_t looks[] = {8, 12, 18, 28, ROUNDS_FOR_ANY_ALARM, 60, 90, MO
 /* What the rounds have found for one item. */
 struct track {
     double values[SIDE_HEAD + 1][MOST_ROUNDS];
-    uint32_t stable[SIDE_HEAD + 1];
+    bool stable[SIDE_HEAD + 1][MOST_ROUNDS];
 };
 
 struct session {
     const struct round_runner *runner;
     struct item *items;
     size_t count;
-    uint32_t rounds;
+    double cutoff;
+    uint32_t sharers;
+    uint32_t rounds, shared_rounds;
+    int64_t deadline_us;
+    bool waits; /* a round counts only if it had the core to itself */
     struct track tracks[MOST_PAIR_ITEMS];
 };
 
@@ -52,12 +59,13 @@ static void close_failed(struct item *item, enum side_name side, const struct er
                             err->message));
 }
 
-static enum error_code run_side(struct session *session, enum side_name side)
+static enum error_code run_side(struct session *session, enum side_name side, bool *shared_core)
 {
     struct result result = {0};
     struct error err = {0};
     const bool ran = session->runner->run(session->runner->context, side, &result, &err);
 
+    *shared_core |= result.shared_core;
     for (size_t i = 0; i < session->count; i++) {
         struct item *const item = &session->items[i];
 
@@ -69,33 +77,56 @@ static enum error_code run_side(struct session *session, enum side_name side)
         if (!isfinite(value))
             close_failed(item, side, &err);
         session->tracks[i].values[side][session->rounds] = value;
-        session->tracks[i].stable[side] += result.stable;
+        session->tracks[i].stable[side][session->rounds] = result.stable;
     }
     result_free(&result);
     return ran ? ERROR_NONE : err.code;
 }
 
-/* Each side goes first in every other round, so that order and drift cancel. */
+/* For a round that began at start_us and does not count. False if the core may wait no more. */
+static bool charge_wait(struct session *session, int64_t start_us)
+{
+    const int64_t now_us = clock_now_us(CLOCK_MONOTONIC), lost_us = now_us - start_us;
+    _Atomic int64_t *const paid_us = session->runner->waits_paid_us;
+
+    /* Of two charges at once, one may be lost, which is a few milliseconds. */
+    *paid_us = MAX_OF(*paid_us, start_us) + 2 * lost_us / session->sharers;
+    session->deadline_us += lost_us;
+    return *paid_us - now_us < LONGEST_WAIT_US;
+}
+
+/* Each side goes first in every other round, so that order and drift cancel. Stops short if it
+ * has waited too long. */
 static enum error_code run_until(struct session *session, uint32_t rounds)
 {
-    enum error_code code = ERROR_NONE;
-
-    for (; !code && session->rounds < rounds; session->rounds++) {
+    while (session->rounds < rounds) {
+        const int64_t start_us = clock_now_us(CLOCK_MONOTONIC);
         const bool head_first = session->rounds % 2;
+        bool shared_core = false;
+        enum error_code code = run_side(session, head_first ? SIDE_HEAD : SIDE_BASE, &shared_core);
 
-        code = run_side(session, head_first ? SIDE_HEAD : SIDE_BASE);
         if (!code)
-            code = run_side(session, head_first ? SIDE_BASE : SIDE_HEAD);
+            code = run_side(session, head_first ? SIDE_BASE : SIDE_HEAD, &shared_core);
+        if (code)
+            return code;
+        session->shared_rounds += shared_core;
+        if (!shared_core || !session->waits)
+            session->rounds++;
+        else if (!charge_wait(session, start_us))
+            break;
     }
-    return code;
+    return ERROR_NONE;
 }
 
 static struct item_side summarise(const struct track *track, enum side_name side, uint32_t rounds)
 {
     double sorted[MOST_ROUNDS];
+    uint32_t stable = 0;
 
+    for (uint32_t i = 0; i < rounds; i++)
+        stable += track->stable[side][i];
     memcpy(sorted, track->values[side], rounds * sizeof *sorted);
-    return (struct item_side){change_median(sorted, rounds), 2 * track->stable[side] > rounds};
+    return (struct item_side){change_median(sorted, rounds), 2 * stable > rounds};
 }
 
 static void estimate(struct item *item, const struct track *track, uint32_t rounds)
@@ -116,10 +147,11 @@ static bool seems_changed(const struct item *item)
            change_margin(item->base.value, item->tolerance.threshold, item->tolerance.absolute);
 }
 
-/* Whether any item is still open. */
-static bool look(struct session *session, double cutoff, bool out_of_time)
+/* Closes the items that are decided, and says whether another deserves more rounds. */
+static bool look(struct session *session)
 {
-    bool open = false;
+    const bool out_of_time = clock_now_us(CLOCK_MONOTONIC) > session->deadline_us;
+    bool goes_on = false;
 
     for (size_t i = 0; i < session->count; i++) {
         struct item *const item = &session->items[i];
@@ -127,34 +159,68 @@ static bool look(struct session *session, double cutoff, bool out_of_time)
         if (!item->open)
             continue;
         estimate(item, &session->tracks[i], session->rounds);
-        if (item_judge(item, cutoff) != CHANGE_UNDECIDED || session->rounds == MOST_ROUNDS ||
-            (out_of_time && (session->rounds >= ROUNDS_FOR_ANY_ALARM || !seems_changed(item))))
-            item_close_judged(item, cutoff,
-                              "the change is near the threshold, or the code is noisy");
-        open |= item->open;
+        if (item_judge(item, session->cutoff) != CHANGE_UNDECIDED)
+            item_close_judged(item, session->cutoff, "");
+        else
+            goes_on |=
+                !out_of_time || (session->rounds < ROUNDS_FOR_ANY_ALARM && seems_changed(item));
     }
-    return open;
+    return goes_on;
+}
+
+static enum error_code attempt(struct session *session, bool waits)
+{
+    session->waits = waits;
+    session->rounds = 0;
+    /* The turns of other pairs must not use up this one's time. */
+    session->deadline_us = clock_now_us(CLOCK_MONOTONIC) + (int64_t)PATIENCE_US * session->sharers;
+    for (size_t i = 0; i < COUNT_OF(looks); i++) {
+        const enum error_code code = run_until(session, looks[i]);
+
+        if (code || session->rounds < looks[i] || !look(session))
+            return code;
+    }
+    return ERROR_NONE;
+}
+
+static bool has_open_item(const struct session *session)
+{
+    for (size_t i = 0; i < session->count; i++)
+        if (session->items[i].open)
+            return true;
+    return false;
+}
+
+static bool was_often_shared(const struct session *session)
+{
+    return 4 * session->shared_rounds > session->rounds;
 }
 
 enum error_code rounds_decide(const struct round_runner *runner, struct item *items, size_t count,
                               uint32_t family_size)
 {
-    struct session session = {.runner = runner, .items = items, .count = count};
-    /* The turns of other pairs must not use up this one's time. */
-    const int64_t deadline_us =
-        clock_now_us(CLOCK_MONOTONIC) + (int64_t)PATIENCE_US * MIN_OF(family_size, runner->sharers);
-    const size_t look_count = COUNT_OF(looks);
-    const double cutoff = ALARM_RATE / (double)(family_size * look_count);
+    const size_t look_count = ATTEMPTS * COUNT_OF(looks);
+    struct session session = {.runner = runner,
+                              .items = items,
+                              .count = count,
+                              .cutoff = ALARM_RATE / (double)(family_size * look_count),
+                              .sharers = MIN_OF(family_size, runner->sharers)};
+    enum error_code code;
 
     if (stored_job_is_exact(items->pair.base) && stored_job_is_exact(items->pair.head)) {
-        const enum error_code code = run_until(&session, 1);
-        look(&session, 1, true);
-        return code;
+        session.cutoff = 1;
+        code = run_until(&session, 1);
+        look(&session);
+    } else {
+        code = attempt(&session, false);
+        if (has_open_item(&session) && was_often_shared(&session))
+            code = attempt(&session, true);
     }
-    for (size_t i = 0; i < look_count; i++) {
-        const enum error_code code = run_until(&session, looks[i]);
-        if (code || !look(&session, cutoff, clock_now_us(CLOCK_MONOTONIC) > deadline_us))
-            return code;
-    }
-    return ERROR_NONE;
+    for (size_t i = 0; i < count; i++)
+        if (items[i].open)
+            item_close_judged(&items[i], session.cutoff,
+                              was_often_shared(&session)
+                                  ? "another hardware thread was often busy on the same core"
+                                  : "the change is near the threshold, or the code is noisy");
+    return code;
 }

@@ -10,6 +10,8 @@ struct round_runner {
     bool (*run)(void *context, enum side_name side, struct result *out, struct error *err);
     void *context;
     uint32_t sharers; /* the most pairs of one comparison that take turns on its core */
+    /* The core's own, and at first 0: when its waits for an idle sibling thread are paid off. */
+    _Atomic int64_t *waits_paid_us;
 };
 
 /* Closes every open item. family_size is the number of values in the whole comparison. If a run

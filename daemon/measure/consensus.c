@@ -37,7 +37,8 @@ static bool wants_another(const struct snippet *snippet, size_t count, double sp
 {
     const double after_next_ms = spent_ms / (double)count * (double)(count + 1);
 
-    if (snippet->controls.samples || count == MAX_RUNS)
+    /* A comparison has a process for each of its rounds. */
+    if (snippet->controls.samples || snippet->controls.round || count == MAX_RUNS)
         return false;
     return after_next_ms <
            (count < LARGE_RUNS && has_large_buffers(snippet) ? LARGE_BUDGET_MS : BUDGET_MS);
@@ -95,7 +96,7 @@ bool consensus_measure(struct station *station, const struct snippet *snippet,
     /* A core deals operations to its ports in turn, and a tight loop can keep the deal that it
      * started with, good or bad. So each process enters the call after another number of them. */
     do {
-        varied.lead_in = (uint8_t)count;
+        varied.lead_in = (uint8_t)((count + snippet->controls.round) % MAX_RUNS);
         ok = measure_snippet(station, &varied, counters, control, &runs[count++], err);
     } while (ok && wants_another(snippet, count, now_ms() - start_ms));
     ok = ok && (conclude(runs, count, out) || error_out_of_memory(err));

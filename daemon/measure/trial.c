@@ -90,6 +90,7 @@ static bool fill_result(const struct trial *trial, const struct plan *plan,
     const char *const doubt = explain_doubt(plan, &verdict);
     out->clock = tally_used_clock(trial->tally, findings) ? CLOCK_KIND_PMU : CLOCK_KIND_TSC;
     out->stable = !doubt;
+    out->shared_core = verdict.doubt == DOUBT_SHARED_CORE;
     out->start = describe_start(analysis, findings);
     out->details = json_pack("{sf ss* so}", "nanoseconds",
                              MAX_OF(verdict.ticks, 0) * 1e6 / (double)plan->ticks_per_ms,

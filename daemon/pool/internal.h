@@ -47,7 +47,8 @@ struct worker {
     json_t *host;
     int64_t host_id;
     size_t busy_lanes;
-    _Atomic int64_t due_us; /* by when every run that has begun should have ended */
+    _Atomic int64_t due_us;        /* by when every run that has begun should have ended */
+    _Atomic int64_t waits_paid_us; /* see struct round_runner */
     struct lane lanes[LANES_PER_WORKER];
 };
 

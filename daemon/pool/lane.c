@@ -183,10 +183,16 @@ static bool run_on_bench(void *context, struct job *job, struct result *result,
     return !outcome->code;
 }
 
+static struct bench bench_of(struct lane *lane)
+{
+    return (struct bench){lane->worker->host, run_on_bench, lane, LANES_PER_WORKER - 1,
+                          &lane->worker->waits_paid_us};
+}
+
 static bool run_and_end_pair(struct lane *lane, struct error *err)
 {
     struct pool *const pool = lane->worker->pool;
-    const struct bench bench = {lane->worker->host, run_on_bench, lane, LANES_PER_WORKER - 1};
+    const struct bench bench = bench_of(lane);
     struct item_list items = {0};
     struct error outcome;
     bool ok = remeasure_pair(pool->store, &lane->task.ref, &bench, &items, &outcome, err);
@@ -203,7 +209,7 @@ static bool run_and_end_pair(struct lane *lane, struct error *err)
 static void run_guest(struct lane *lane)
 {
     struct guest *const guest = lane->task.guest;
-    const struct bench bench = {lane->worker->host, run_on_bench, lane, LANES_PER_WORKER - 1};
+    const struct bench bench = bench_of(lane);
     struct error outcome = {.code = guest->work(guest, &bench)};
     const int64_t used_us = time_used_us(lane);
     const bool finished = settle_run(lane, &outcome) && outcome.code != ERROR_CANCELLED;

@@ -4,6 +4,7 @@
 
 #include "daemon/history/rounds.h"
 #include "daemon/history/steps.h"
+#include "daemon/store/clock.h"
 #include "tests/support/suite.h"
 
 enum { LONGEST_SERIES = 200 };
@@ -98,6 +99,8 @@ struct machine {
     double drift;       /* of each run against the one before */
     double other_speed; /* the share of runs that take 60% of the time */
     size_t runs, failing_run;
+    size_t shared_runs;    /* the first ones, which take up to twice the time */
+    int64_t waits_paid_us; /* from now */
 };
 
 static bool run_on_machine(void *context, enum side_name side, struct result *out,
@@ -107,8 +110,10 @@ static bool run_on_machine(void *context, enum side_name side, struct result *ou
 
     if (++machine->runs == machine->failing_run)
         return error_set(err, ERROR_TIMEOUT, "too slow");
+    out->shared_core = machine->runs <= machine->shared_runs;
     result_add_measurement(out, "cycles")->per_snippet =
-        noisy(machine->values[side]) * pow(1 + machine->drift, (double)machine->runs) *
+        (out->shared_core ? 1 + drand48() : 1) * noisy(machine->values[side]) *
+        pow(1 + machine->drift, (double)machine->runs) *
         (drand48() < machine->other_speed ? 0.6 : 1);
     return true;
 }
@@ -118,8 +123,10 @@ static struct item decide(struct machine machine, double threshold, uint32_t fam
     static const struct stored_job job = {.mode = "cycles"};
     struct item item = {
         .pair = {&job, &job}, .key = "cycles", .tolerance = {threshold, 0}, .open = true};
+    _Atomic int64_t paid_us = clock_now_us(CLOCK_MONOTONIC) + machine.waits_paid_us;
 
-    rounds_decide(&(struct round_runner){run_on_machine, &machine, 1}, &item, 1, family_size);
+    rounds_decide(&(struct round_runner){run_on_machine, &machine, 1, &paid_us}, &item, 1,
+                  family_size);
     ck_assert(!item.open);
     json_decref(item.detail);
     return item;
@@ -161,6 +168,18 @@ START_TEST(drift_and_two_speeds_raise_no_alarm_and_hide_no_change)
     ck_assert_uint_eq(count_verdicts(drifting, 0.02, 1, 100, VERDICT_SLOWER), 0);
     ck_assert_uint_gt(count_verdicts(moody, 0.02, 1, 300, VERDICT_SAME), 294);
     ck_assert_uint_gt(count_verdicts(moody_and_slower, 0.02, 1, 300, VERDICT_SLOWER), 294);
+}
+END_TEST
+
+START_TEST(a_busy_sibling_is_waited_out_but_not_for_ever)
+{
+    const struct machine same = {.values = {3, 3}, .shared_runs = 1000};
+    const struct machine slower = {.values = {3, 3.15}, .shared_runs = 1000};
+    const struct machine weary = {{3, 3}, .shared_runs = 1000, .waits_paid_us = 200000000};
+
+    ck_assert_uint_eq(count_verdicts(same, 0.02, 1, 100, VERDICT_SAME), 100);
+    ck_assert_uint_eq(count_verdicts(slower, 0.02, 1, 100, VERDICT_SLOWER), 100);
+    ck_assert_uint_eq(count_verdicts(weary, 0.02, 1, 100, VERDICT_INCONCLUSIVE), 100);
 }
 END_TEST
 
@@ -249,6 +268,7 @@ Suite *test_suite(void)
                         4);
     tcase_add_test(tests, rounds_find_planted_changes);
     tcase_add_test(tests, drift_and_two_speeds_raise_no_alarm_and_hide_no_change);
+    tcase_add_test(tests, a_busy_sibling_is_waited_out_but_not_for_ever);
     tcase_add_test(tests, false_alarms_do_not_grow_with_the_comparison);
     tcase_add_test(tests, a_run_that_fails_never_passes);
     tcase_add_test(tests, plain_series_have_the_plain_steps);
