@@ -58,7 +58,8 @@ static void put(struct code *code, const void *bytes, size_t size)
 static void put_move(struct code *code, uint32_t reg, uint64_t value)
 {
     const bool wide = value > UINT32_MAX;
-    const uint8_t prefix = (uint8_t)(0x40 | wide << 3 | reg >> 3), opcode = 0xb8 | (reg & 7);
+    const uint8_t prefix = (uint8_t)(0x40 | (uint32_t)wide << 3 | reg >> 3),
+                  opcode = 0xb8 | (reg & 7);
 
     put(code, &prefix, prefix != 0x40);
     put(code, &opcode, 1);

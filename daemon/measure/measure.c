@@ -141,11 +141,13 @@ static bool measure_once(const struct station *station, const struct snippet *sn
 {
     struct analysis analysis;
     struct tally tally = {0};
-    struct trial trial = station_trial(station, &analysis, &tally, control);
-
     bool ok = planner_analyse(snippet, &station->model, &analysis, err) &&
-              tally_create(station->events, counters, &tally, err) &&
-              (run_trials(&trial, out, probe, err) || run_reloaded(&trial, out, probe, err));
+              tally_create(station->events, counters, &tally, err);
+
+    if (ok) {
+        struct trial trial = station_trial(station, &analysis, &tally, control);
+        ok = run_trials(&trial, out, probe, err) || run_reloaded(&trial, out, probe, err);
+    }
     if (!ok)
         result_free(out);
     out->cpu = station->cpu;

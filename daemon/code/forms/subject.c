@@ -39,10 +39,11 @@ int subject_register_index(ZydisRegister reg)
 
 uint16_t subject_place_bytes(const struct subject *subject, const struct place *place)
 {
-    return (place->bank == BANK_MEMORY
-                ? subject->encoding.decoded.operands[place->operand].size
-                : ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, place->reg)) /
-           8;
+    const uint16_t bits = place->bank == BANK_MEMORY
+                              ? subject->encoding.decoded.operands[place->operand].size
+                              : ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, place->reg);
+
+    return (uint16_t)(bits / 8);
 }
 
 /* Operands are numbered as they are written, where a write mask is none. */

@@ -128,7 +128,7 @@ static uint64_t address_value(const struct subject *subject, const struct place 
         return distance;
     if (!memory->base)
         return (uint64_t)((int64_t)distance / memory->scale);
-    return subject->uses_tiles ? TILE_ROW_BYTES / memory->scale : 0;
+    return subject->uses_tiles ? (uint64_t)TILE_ROW_BYTES / memory->scale : 0;
 }
 
 static void choose_general(const struct subject *subject, struct place *place)
