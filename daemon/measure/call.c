@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "daemon/measure/plan.h"
 #include "proto/macros.h"
 
 enum {
@@ -15,6 +14,11 @@ enum {
 
 /* rsp before the call. Half a page keeps the frame from aliasing the start of a buffer. */
 #define STACK_POINTER (CALL_STACK_END - PAGE_BYTES / 2)
+
+/* For each register of an argument, one that a function preserves and that starts with its value.
+ */
+static const uint8_t saved_copy[] = {
+    [RDI] = RBX, [RSI] = RBP, [RDX] = 12, [RCX] = 13, [8] = 14, [9] = 15};
 
 struct code {
     uint8_t bytes[(LIMIT_ARGUMENTS + 2) * ARGUMENT_CODE_BYTES];
@@ -66,6 +70,16 @@ static void put_move(struct code *code, uint32_t reg, uint64_t value)
     put(code, &value, wide ? sizeof(uint64_t) : sizeof(uint32_t));
 }
 
+/* As in a compiled loop, this takes no port; one more operation that does can slow a short function
+ * by a third. */
+static void put_copy(struct code *code, uint32_t to, uint32_t from)
+{
+    const uint8_t bytes[] = {(uint8_t)(0x48 | from >> 3 << 2 | to >> 3), 0x89,
+                             (uint8_t)(0xc0 | (from & 7) << 3 | (to & 7))};
+
+    put(code, bytes, sizeof bytes);
+}
+
 /* A function may overwrite its stack arguments, so each call stores them again. */
 static void put_argument(struct code *code, const struct argument_place *place)
 {
@@ -90,10 +104,16 @@ static bool make_code(const struct call *call, const struct argument_place *plac
     uint32_t vectors = 0;
 
     for (size_t i = 0; i < call->arguments->count; i++) {
-        put_argument(&code, &places[i]);
+        if (call->keeps_saved && places[i].location == IN_GENERAL_REGISTER)
+            put_copy(&code, places[i].index, saved_copy[places[i].index]);
+        else
+            put_argument(&code, &places[i]);
         vectors += places[i].location == IN_VECTOR_REGISTER;
     }
-    put_move(&code, RAX, vectors); /* which a variadic function needs */
+    if (vectors) /* a variadic function needs their number */
+        put_move(&code, RAX, vectors);
+    else
+        put(&code, "\x31\xc0", 2); /* xor eax, eax */
     put(&code, "\xe8\0\0\0\0", 5); /* each copy gets its own distance */
     for (uint8_t i = 0; i < call->x87_results; i++)
         put(&code, "\xdd\xd8", 2); /* fstp st0 */
@@ -107,6 +127,18 @@ static bool set_register(struct snippet *snippet, enum register_class class, uin
 
     memcpy(value.bytes, &number, value.size);
     return registers_put(&snippet->registers, &value);
+}
+
+bool call_kept_saved(const struct call *call, const struct general_state *after)
+{
+    struct argument_place places[LIMIT_ARGUMENTS];
+
+    call_place_arguments(call->arguments, places);
+    for (size_t i = 0; i < call->arguments->count; i++)
+        if (places[i].location == IN_GENERAL_REGISTER &&
+            after->registers[saved_copy[places[i].index]] != places[i].value)
+            return false;
+    return true;
 }
 
 struct mapping call_buffer_mapping(const struct buffer *buffer, uint64_t address)
@@ -143,6 +175,8 @@ bool call_build_snippet(const struct call *call, const struct job_controls *cont
         const struct mapping mapping = call_buffer_mapping(&argument->buffer, places[i].value);
 
         ok = argument->kind != ARGUMENT_BUFFER || snippet_add_mapping(out, &mapping);
+        if (ok && places[i].location == IN_GENERAL_REGISTER)
+            ok = set_register(out, REGISTER_GENERAL, saved_copy[places[i].index], places[i].value);
     }
     return ok || error_out_of_memory(err);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/measure/image.h"
+#include "daemon/measure/plan.h"
 #include "daemon/measure/snippet.h"
 
 /* The stack and the buffers lie above 2 GiB. */
@@ -15,6 +16,7 @@ struct call {
     uint64_t target; /* the address to call: the image's entry, or a stand-in below 2 GiB */
     const struct argument_list *arguments;
     uint8_t x87_results; /* long doubles that it returns, which must not pile up */
+    bool keeps_saved;    /* call_kept_saved has been seen to hold */
 };
 
 enum argument_location { IN_GENERAL_REGISTER, IN_VECTOR_REGISTER, ON_STACK };
@@ -28,6 +30,9 @@ struct argument_place {
 /* Fills a place for each argument. */
 void call_place_arguments(const struct argument_list *arguments,
                           struct argument_place out[LIMIT_ARGUMENTS]);
+
+/* Whether a call left the registers that it must preserve as the snippet had set them. */
+bool call_kept_saved(const struct call *call, const struct general_state *after);
 
 struct mapping call_buffer_mapping(const struct buffer *buffer, uint64_t address);
 

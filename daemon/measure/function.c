@@ -90,6 +90,7 @@ static bool call_first(struct study *study, struct error *err)
     study->changed_globals =
         memcmp(globals, data->bytes.data, data->bytes.size) != 0 ||
         !sodium_is_zero(globals + data->bytes.size, data->size - data->bytes.size);
+    study->call.keeps_saved = call_kept_saved(&study->call, &study->first.state.general);
     /* All eight are in use after MMX code. */
     study->call.x87_results = (uint8_t)(__builtin_popcount(study->first.state.x87_tags) % 8);
     for (struct output *output = study->outputs; output < study->outputs + study->output_count;

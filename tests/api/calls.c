@@ -64,6 +64,7 @@ START_TEST(the_rest_of_the_calling_convention_holds)
     ck_assert_str_eq(json_text_at(call("extended", "double:0.5"), "result.returned.st0"),
                      "0x3fff8000000000000000");
     ck_assert_int_eq(returned_integer(call("descend", "int:7000")), 7000);
+    ck_assert_int_eq(returned_integer(call("careless", "buffer:1:read:fill=07")), 7);
 }
 END_TEST
 

@@ -4,18 +4,20 @@
 #include <string.h>
 
 #include "daemon/measure/call.h"
+#include "daemon/measure/trial.h"
 #include "proto/macros.h"
 #include "tests/support/api.h"
 #include "tests/support/figure.h"
 #include "tests/support/objects.h"
 #include "tests/support/require.h"
 
-/* The clock speed wanders, and a neighbour on the core can halve the speed for seconds. So a round
- * is a run of theirs between two of ours, and is repeated unless ours are stable. Their default is
- * a mean that includes every interrupt, so their time is the median of short repetitions. */
-enum { ROUNDS = 7, MAX_TRIES = 21 };
+/* The clock speed wanders, and a neighbour on the core can halve the speed for a minute. So a round
+ * is a run of theirs between two of ours, and is repeated if ours saw a neighbour. Their default is
+ * a mean that includes every interrupt, so their time is the median of repetitions that are too
+ * short for most to have one. */
+enum { ROUNDS = 15, PATIENCE_SECONDS = 90 };
 #define THEIR_MEDIAN                                                                               \
-    "--benchmark_min_time=0.001 --benchmark_repetitions=80 --benchmark_report_aggregates_only"
+    "--benchmark_min_time=0.0002 --benchmark_repetitions=60 --benchmark_report_aggregates_only"
 
 enum { PROGRAM_BYTES = 1 << 20 };
 enum input { BYTES, FLOATS, TEXT };
@@ -57,7 +59,7 @@ static const struct kernel {
 
 struct timing {
     double nanoseconds, seconds;
-    bool stable;
+    bool disturbed;
 };
 
 static struct daemon server;
@@ -91,9 +93,10 @@ static struct timing time_ours(json_t *job)
 {
     const double start = figure_now_seconds();
     json_t *const done = http_run_job_json(server.http, json_incref(job));
-    const struct timing timing = {json_number_at(done, "result.nanoseconds"),
-                                  figure_now_seconds() - start,
-                                  json_is_true(json_at(done, "result.stable"))};
+    const double seconds = figure_now_seconds() - start;
+    const char *const doubt = json_string_value(json_at(done, "result.unstable"));
+    const struct timing timing = {json_number_at(done, "result.nanoseconds"), seconds,
+                                  doubt && !strcmp(doubt, trial_doubt_reason(DOUBT_SHARED_CORE))};
 
     json_decref(done);
     return timing;
@@ -113,18 +116,19 @@ static struct timing time_theirs(const char *command, bool at_defaults)
     return (struct timing){.nanoseconds = nanoseconds, .seconds = seconds};
 }
 
-/* Addresses alone change some of these times by a fifth, so their program has the code and the
- * buffers where the daemon has them. The caller frees the command. */
+/* Addresses alone change some of these times by a fifth, so their program has the code, the
+ * constants and the buffers where the daemon has them. The caller frees the command. */
 static char *prepare_theirs(const struct object *object, const struct object *driver,
                             const struct kernel *kernel)
 {
     const struct object program = objects_make(
         &server,
-        "objcopy --redefine-sym KERNEL=%s %s $out.a.o && objcopy --rename-section .text=.timed %s "
-        "$out.b.o && g++ -no-pie -Wl,-Ttext-segment=%#llx,--section-start=.timed=%#llx $out.a.o "
+        "objcopy --redefine-sym KERNEL=%s %s $out.a.o && cp %s $out.b.o && echo 'SECTIONS {"
+        " .timed %#llx : { *.b.o(.text*) } .constants ALIGN(4096) : { *.b.o(.rodata*) } }"
+        " INSERT AFTER .bss' >$out.ld && g++ -no-pie -Wl,-Ttext-segment=%#llx,-T,$out.ld $out.a.o "
         "$out.b.o -lbenchmark -o $out",
-        kernel->symbol, driver->path, object->path, IMAGE_CALLER_ADDRESS - PROGRAM_BYTES,
-        IMAGE_ADDRESS);
+        kernel->symbol, driver->path, object->path, IMAGE_ADDRESS,
+        IMAGE_CALLER_ADDRESS - PROGRAM_BYTES);
     struct argument buffers[] = {
         {ARGUMENT_BUFFER, .buffer = {.size = kernel->first_size, .alignment = 1}},
         {ARGUMENT_BUFFER, .buffer = {.size = kernel->second_size, .alignment = 1}}};
@@ -154,15 +158,16 @@ static double compare(const struct object *object, const struct object *driver,
         json_pack("[oo{sI}]", make_buffer(kernel->input, kernel->first_size, "read", "first"),
                   make_buffer(kernel->input, kernel->second_size, kernel->access, "second"), "int",
                   (json_int_t)kernel->count));
-    for (struct timing before = time_ours(job), after; rounds < ROUNDS; before = after) {
-        const bool must_count = MAX_TRIES - tries++ == ROUNDS - rounds;
+    const double deadline = figure_now_seconds() + PATIENCE_SECONDS;
+    for (struct timing before = time_ours(job), after; rounds < ROUNDS; before = after, tries++) {
+        const bool must_count = figure_now_seconds() > deadline;
         const struct timing theirs = time_theirs(command, false);
 
         after = time_ours(job);
         nanoseconds[rounds] = (before.nanoseconds + after.nanoseconds) / 2;
         ratios[rounds] = nanoseconds[rounds] / theirs.nanoseconds;
         seconds[rounds] = after.seconds;
-        rounds += must_count || (before.stable && after.stable);
+        rounds += must_count || (!before.disturbed && !after.disturbed);
     }
     const struct timing usual = time_theirs(command, true);
     const double apart = figure_median(ratios, ROUNDS) - 1,

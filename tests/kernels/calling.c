@@ -185,3 +185,7 @@ uint64_t check_library(uint8_t *area, const uint8_t *noise, uint8_t *model, uint
     }
     return 0;
 }
+
+/* Breaks the calling convention, as handwritten code may. */
+__asm__(".text\n.globl careless\n.type careless, @function\n"
+        "careless: movzbl (%rdi), %eax; xor %ebx, %ebx; ret\n.size careless, . - careless");

@@ -39,6 +39,16 @@ static void clear_vectors()
 #endif
 }
 
+// The arguments stay in registers. Loaded from the lambda, they would wait for the kernel's stores.
+__attribute__((noinline, aligned(64))) static void repeat(benchmark::State &state, const char *a,
+                                                          char *b, uint64_t n)
+{
+    const auto end = state.end(); // which starts the clock
+    clear_vectors();
+    for (auto turn = state.begin(); turn != end; ++turn)
+        benchmark::DoNotOptimize(KERNEL(a, b, n));
+}
+
 int main(int argc, char **argv)
 {
     using clock = std::chrono::steady_clock;
@@ -50,10 +60,11 @@ int main(int argc, char **argv)
 
     if (std::string(argv[6]) == "repeat") {
         benchmark::RegisterBenchmark("kernel", [=](benchmark::State &state) {
-            const auto end = state.end(); // which starts the clock
-            clear_vectors();
-            for (auto turn = state.begin(); turn != end; ++turn)
-                benchmark::DoNotOptimize(KERNEL(a, b, n));
+            // As in the daemon, the stack is in the middle of a page. Elsewhere the return address
+            // can alias a buffer's last stores.
+            const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+            benchmark::DoNotOptimize(__builtin_alloca((here - 2048 - 64) % 4096));
+            repeat(state, a, b, n);
         });
     } else {
         // PauseTiming would add hundreds of nanoseconds; the clock's own time is subtracted.
