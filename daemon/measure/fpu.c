@@ -193,7 +193,7 @@ static void put_vector(struct builder *builder, uint8_t index)
 
 static void put_masks(struct builder *builder)
 {
-    for (uint8_t i = 0; i < MASK_COUNT; i++) {
+    for (uint8_t i = 0; i < (uint8_t)MASK_COUNT; i++) {
         struct register_value value = {REGISTER_MASK, i, sizeof(uint64_t), {0}};
         memset(value.bytes, 0xff, value.size);
         value = settle(builder, value);
@@ -251,7 +251,7 @@ bool fpu_choose(const struct snippet *snippet, const struct facts *facts, struct
     put_x87(&builder);
     put_mxcsr(&builder);
     vectors &= has(COMPONENT_ZMM_16_31) ? UINT32_MAX : UINT16_MAX;
-    for (uint8_t i = 0; i < VECTOR_COUNT; i++)
+    for (uint8_t i = 0; i < (uint8_t)VECTOR_COUNT; i++)
         if (vectors >> i & 1)
             put_vector(&builder, i);
     if (has(COMPONENT_MASKS) && (facts->uses_masks || count_given(snippet, REGISTER_MASK)))

@@ -175,8 +175,8 @@ END_TEST
 
 START_TEST(restoring_is_not_timed)
 {
-    /* Writing these 256 KiB takes any core more than 4,000 cycles. */
-    ck_assert_double_lt(measuring_cycles(call("poke", "buffer:262144:random=uint8 int:0")), 3000);
+    /* Writing these 4 MiB takes any core more than 65,000 cycles. */
+    ck_assert_double_lt(measuring_cycles(call("poke", "buffer:4194304:random=uint8 int:0")), 50000);
 }
 END_TEST
 
