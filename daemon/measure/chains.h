@@ -15,6 +15,9 @@ enum {
     PROBE_TURNS = 112,
 };
 
+/* By this fraction, chains that agree can differ. */
+#define CHAIN_TOLERANCE 0.025F
+
 struct reference {
     float cycles_per_clock; /* from a chain of additions */
     float mismatch;         /* by what fraction a chain of multiplications disagrees */
@@ -66,12 +69,15 @@ static inline struct reference chains_measure(chain_timer *time_loop, float over
     const float probe_time = time_loop(chain_probe, PROBE_TURNS + 1) - overhead;
     const float add_time = time_loop(chain_add, ADD_TURNS + 1) - overhead;
     const float multiply_time = time_loop(chain_multiply, MULTIPLY_TURNS + 1) - overhead;
-    const float cycles_per_clock = ADD_TURNS * TURN_CYCLES / MAX_OF(add_time, 1);
-    const float multiply_cycles = multiply_time * cycles_per_clock;
+    const float by_additions = ADD_TURNS * TURN_CYCLES / MAX_OF(add_time, 1);
+    const float ratio = MAX_OF(multiply_time, 1) * by_additions / (MULTIPLY_TURNS * TURN_CYCLES);
+    /* A busy sibling can slow the additions by a fifth. Nothing makes a chain faster. */
+    const float cycles_per_clock =
+        ratio < 1 - CHAIN_TOLERANCE ? by_additions / ratio : by_additions;
 
     return (struct reference){
         .cycles_per_clock = cycles_per_clock,
-        .mismatch = __builtin_fabsf(multiply_cycles / (MULTIPLY_TURNS * TURN_CYCLES) - 1),
+        .mismatch = __builtin_fabsf(ratio - 1),
         .probe =
             (probe_time * cycles_per_clock + TURN_CYCLES) / ((PROBE_TURNS + 1) * PROBE_OPERATIONS),
     };

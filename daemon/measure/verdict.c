@@ -1,5 +1,6 @@
 #include "daemon/measure/verdict.h"
 
+#include "daemon/measure/chains.h"
 #include "proto/macros.h"
 
 /* Tolerances are fractions of the value, or of one cycle if the value is smaller. */
@@ -8,7 +9,6 @@
 
 #define DRIFT_TOLERANCE 0.02F
 
-#define CHAIN_TOLERANCE 0.025F
 /* What filling and draining the core can add to a pass, and how much of one its ends can hide. */
 #define PIPELINE_CYCLES 60.0F
 #define HIDDEN_CYCLES 30.0F

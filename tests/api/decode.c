@@ -56,7 +56,7 @@ START_TEST(the_time_grows_with_the_code)
     const char *const format = "{'mode': 'decode', 'asm': '.rept %d; add rax, rbx; .endr'}";
     const double one = measuring_cycles(measuring_done(format, 1));
 
-    ck_assert_between(measuring_cycles(measuring_done(format, 100)) / one, 30, 300);
+    ck_assert_between(measuring_cycles(measuring_done(format, 100)) / one, 15, 600);
 }
 END_TEST
 

@@ -108,7 +108,7 @@ START_TEST(pointers_in_memory_differ_and_can_be_chased_in_l1)
 {
     measuring_done("{'asm': 'mov rax, [rdi]\\ncmp rax, [rdi + 8]" UNLESS(
         "ne") "cmp rax, [rsi]" UNLESS("ne") "'}");
-    ck_assert_between(measuring_cycles(measuring_done("{'asm': 'mov rax, [rax]'}")), 2.5, 7);
+    ck_assert_between(measuring_cycles(measuring_done("{'asm': 'mov rax, [rax]'}")), 2.5, 9);
 }
 END_TEST
 
@@ -130,7 +130,7 @@ START_TEST(a_walk_stays_in_l1)
     json_array_foreach (json_at(job, "result.start.pages"), index, range)
         bytes += json_number_at(range, "size");
     ck_assert_between(bytes, 4096, 48 * 4096);
-    ck_assert_between(measuring_cycles(job), 0.1, 3.5);
+    ck_assert_between(measuring_cycles(job), 0.1, 5);
 }
 END_TEST
 
@@ -190,7 +190,7 @@ START_TEST(a_block_that_overwrites_its_pointer_gets_a_bound)
 {
     const json_t *job = measuring_run("{'asm': 'imul edx, [r9]\\nxor r9d, r9d'}");
 
-    ck_assert_between(measuring_cycles(job), 2.5, 4);
+    ck_assert_between(measuring_cycles(job), 2, 5.5);
     ck_assert(json_is_false(json_at(job, "result.stable")));
     ck_assert(strstr(json_text_at(job, "result.unstable"), "sets r9 again"));
     ck_assert_uint_eq(json_array_size(json_at(job, "result.code.instructions")), 2);

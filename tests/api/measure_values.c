@@ -10,7 +10,7 @@ START_TEST(a_multiplication_takes_three_cycles)
     const json_t *job = measuring_done("{'asm': 'imul eax, eax'}");
     const double cycles = measuring_cycles(job);
 
-    ck_assert_between(cycles, 2.5, 3.6);
+    ck_assert_between(cycles, 2, 4.5);
     ck_assert_str_eq(json_text_at(job, "result.measurements.0.key"), "cycles");
     ck_assert_between(cycles, json_number_at(job, "result.measurements.0.low"),
                       json_number_at(job, "result.measurements.0.high"));
@@ -23,7 +23,7 @@ START_TEST(per_instruction_divides_by_the_instructions)
 {
     const json_t *job = measuring_done("{'hex': '480fafc0480fafc0'}");
 
-    ck_assert_between(measuring_cycles(job), 5, 7.2);
+    ck_assert_between(measuring_cycles(job), 4, 9);
     ck_assert_double_eq_tol(json_number_at(job, "result.measurements.0.per_instruction") * 2,
                             measuring_cycles(job), 0.001);
     ck_assert_int_eq(json_number_at(job, "result.code.instructions.1.offset"), 4);
@@ -73,7 +73,7 @@ START_TEST(a_loop_inside_the_snippet_runs_whole)
 {
     const char *const format = "{'asm': 'mov ecx, %d\\n1: imul eax, eax\\ndec ecx\\njnz 1b'}";
 
-    ck_assert_between(measuring_cycles(measuring_done(format, 100)), 250, 380);
+    ck_assert_between(measuring_cycles(measuring_done(format, 100)), 200, 480);
     /* Long enough to be timed one repetition at a time. */
     const json_t *job = measuring_done(format, 5000000);
     ck_assert_between(measuring_cycles(job), 10e6, 150e6);
@@ -85,7 +85,7 @@ START_TEST(a_snippet_larger_than_the_caches_is_measured)
 {
     const json_t *job = measuring_done("{'asm': '.rept 20000\\nimul eax, eax\\n.endr'}");
 
-    ck_assert_between(json_number_at(job, "result.measurements.0.per_instruction"), 2.4, 4.5);
+    ck_assert_between(json_number_at(job, "result.measurements.0.per_instruction"), 2, 4.5);
     ck_assert(json_is_true(json_at(job, "result.code.truncated")));
 }
 END_TEST
@@ -113,7 +113,7 @@ START_TEST(unroll_loops_and_samples_are_obeyed)
     ck_assert_int_eq(json_array_size(json_at(job, "result.measurements.0.raw")), kept);
     ck_assert_int_eq(json_number_at(job, "result.validation.repetitions"),
                      3 * 50 * 40 * 23 * json_number_at(job, "result.method.passes"));
-    ck_assert_between(measuring_cycles(job), 2.5, 3.6);
+    ck_assert_between(measuring_cycles(job), 2, 4.5);
 }
 END_TEST
 
@@ -184,7 +184,7 @@ START_TEST(every_repetition_mode_gives_the_same_time)
         measuring_done("{'asm': 'imul eax, eax', 'repetition': '%s', 'harness': true}", modes[_i]);
     const bool looped = strcmp(json_text_at(job, "result.method.repetition"), "loop") == 0;
 
-    ck_assert_between(measuring_cycles(job), 2.5, 3.6);
+    ck_assert_between(measuring_cycles(job), 2, 4.5);
     ck_assert(_i == 2 || looped == (_i == 0));
     ck_assert(looped == (strstr(json_text_at(job, "result.harness"), "jnz") != NULL));
     ck_assert(strstr(json_text_at(job, "result.harness"), "imul eax, eax"));

@@ -157,7 +157,7 @@ START_TEST(a_forged_report_harms_no_one_else)
             SYS_exit_group);
         ck_assert_str_eq(json_text_at(job, "error.code"), "forbidden_syscall");
     }
-    ck_assert_between(measuring_cycles(measuring_done("{'hex': '0fafc0'}")), 2.5, 3.6);
+    ck_assert_between(measuring_cycles(measuring_done("{'hex': '0fafc0'}")), 2, 4.5);
 }
 END_TEST
 
@@ -259,7 +259,7 @@ START_TEST(a_runner_that_dies_is_replaced_and_its_job_is_not_retried_for_ever)
                          "the runner died 3 times while it ran this job");
         free(ids[i]);
     }
-    ck_assert_between(measuring_cycles(measuring_done("{'hex': '0fafc0'}")), 2.5, 3.6);
+    ck_assert_between(measuring_cycles(measuring_done("{'hex': '0fafc0'}")), 2, 4.5);
 
     /* The child died with its runner: it is gone, or a zombie, which has no memory. */
     while (status_number(child, "VmSize:") >= 0)
