@@ -10,6 +10,8 @@
 enum {
     MAX_RUNS = 5,
     BUDGET_MS = 18,
+    /* Most comparisons are decided by this many rounds of one process each. */
+    QUICK_ROUNDS = 18,
     /* Buffers that fill much of L2 conflict in it by chance, so they get more time. */
     LARGE_BYTES = 512 << 10,
     LARGE_RUNS = 3,
@@ -36,9 +38,9 @@ static bool has_large_buffers(const struct snippet *snippet)
 static bool wants_another(const struct snippet *snippet, size_t count, double spent_ms)
 {
     const double after_next_ms = spent_ms / (double)count * (double)(count + 1);
+    const uint32_t round = snippet->controls.round;
 
-    /* A comparison has a process for each of its rounds. */
-    if (snippet->controls.samples || snippet->controls.round || count == MAX_RUNS)
+    if (snippet->controls.samples || (round && round <= QUICK_ROUNDS) || count == MAX_RUNS)
         return false;
     return after_next_ms <
            (count < LARGE_RUNS && has_large_buffers(snippet) ? LARGE_BUDGET_MS : BUDGET_MS);
