@@ -1,9 +1,11 @@
 #include "daemon/fleet/link.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/log.h"
 #include "daemon/store/clock.h"
@@ -35,11 +37,12 @@ struct receiver {
 struct link {
     natsOptions *options;
     struct subject replies;
-    _Atomic int64_t complained_us;
     /* Each connection fills them in the same order, so a handler that outlives one finds its own.
      */
     struct receiver receivers[MOST_SUBSCRIPTIONS];
     size_t receiver_count;
+    size_t deliverers; /* threads that libnats has started for them, on all connections */
+    sem_t delivered;   /* each posts this as it ends */
 
     pthread_rwlock_t lock; /* written to change these */
     natsConnection *connection;
@@ -61,22 +64,25 @@ static bool succeeded(natsStatus status, const char *action, struct error *err)
                      words ? words + strlen("): ") : natsStatus_GetText(status));
 }
 
-static void complain(struct link *link, const char *text)
+/* Needs no link, since libnats may report trouble after it is gone. */
+static void complain(const char *text)
 {
+    static _Atomic int64_t complained_us = -COMPLAINT_INTERVAL_US;
     const int64_t now_us = clock_now_us(CLOCK_MONOTONIC);
 
-    if (now_us < link->complained_us + COMPLAINT_INTERVAL_US)
+    if (now_us < complained_us + COMPLAINT_INTERVAL_US)
         return;
-    link->complained_us = now_us;
+    complained_us = now_us;
     LOG_FAILURE("NATS: %.300s", text);
 }
 
 static void note_trouble(natsConnection *connection, natsSubscription *subscription,
-                         natsStatus status, void *link)
+                         natsStatus status, void *context)
 {
+    (void)context;
     (void)connection;
     (void)subscription;
-    complain(link, natsStatus_GetText(status));
+    complain(natsStatus_GetText(status));
 }
 
 static natsStatus set_credentials(natsOptions *options, const struct fleet_settings *settings)
@@ -115,7 +121,7 @@ static natsStatus set_options(struct link *link, const struct fleet_settings *se
         ?: natsOptions_SetTimeout(options, CONNECT_MS)
         ?: natsOptions_SetPingInterval(options, PING_MS)
         ?: natsOptions_SetWriteDeadline(options, PATIENCE_MS)
-        ?: natsOptions_SetErrorHandler(options, note_trouble, link)
+        ?: natsOptions_SetErrorHandler(options, note_trouble, NULL)
         ?: set_credentials(options, settings);
     // clang-format on
 }
@@ -129,8 +135,8 @@ struct link *link_create(const struct fleet_settings *settings, const char *name
         error_out_of_memory(err);
         return NULL;
     }
-    *link =
-        (struct link){.lock = PTHREAD_RWLOCK_INITIALIZER, .complained_us = -COMPLAINT_INTERVAL_US};
+    *link = (struct link){.lock = PTHREAD_RWLOCK_INITIALIZER};
+    sem_init(&link->delivered, 0, 0);
     snprintf(link->replies.text, SUBJECT_SIZE, SUBJECT_INBOX "%s", id_create(0).submission);
     if (settings_check(settings, host, err) &&
         succeeded(natsOptions_Create(&link->options) ?: set_options(link, settings, name),
@@ -146,8 +152,10 @@ void link_destroy(struct link *link)
     if (!link)
         return;
     link_close(link);
+    /* Not nats_CloseAndWait, which loses the messages that these still hold. */
+    while (link->deliverers--)
+        TEMP_FAILURE_RETRY(sem_wait(&link->delivered));
     natsOptions_Destroy(link->options);
-    nats_CloseAndWait(0);
     free(link);
 }
 
@@ -162,6 +170,11 @@ static void deliver(natsConnection *connection, natsSubscription *subscription, 
     natsMsg_Destroy(message);
 }
 
+static void note_delivered(void *context)
+{
+    sem_post(&((struct link *)context)->delivered);
+}
+
 bool link_subscribe(struct link *link, const char *subject, link_handler *handle, void *context,
                     struct error *err)
 {
@@ -169,17 +182,23 @@ bool link_subscribe(struct link *link, const char *subject, link_handler *handle
 
     if (!receiver->handle)
         *receiver = (struct receiver){.handle = handle, .context = context};
-    return succeeded(natsConnection_Subscribe(&receiver->subscription, link->connection, subject,
-                                              deliver, receiver),
-                     "subscribe", err);
+    const natsStatus status =
+        natsConnection_Subscribe(&receiver->subscription, link->connection, subject, deliver,
+                                 receiver)
+            ?: natsSubscription_SetOnCompleteCB(receiver->subscription, note_delivered, link);
+
+    link->deliverers += status == NATS_OK;
+    return succeeded(status, "subscribe", err);
 }
 
-static void read_reply(void *link, natsMsg *message)
+static void read_reply(void *context, natsMsg *message)
 {
     const char *const text = natsMsg_GetData(message);
 
+    (void)context;
+
     if (text && strstr(text, "\"error\"") && !strstr(text, ALREADY_THERE))
-        complain(link, text);
+        complain(text);
 }
 
 bool link_open(struct link *link, struct error *err)
@@ -195,7 +214,7 @@ bool link_open(struct link *link, struct error *err)
     link->connection = connection;
     link->streams = streams;
     pthread_rwlock_unlock(&link->lock);
-    return ok && link_subscribe(link, link->replies.text, read_reply, link, err);
+    return ok && link_subscribe(link, link->replies.text, read_reply, NULL, err);
 }
 
 void link_close(struct link *link)

@@ -246,7 +246,7 @@ START_TEST(jobs_and_results_above_the_payload_limit_get_through)
     char *const text = calloc(4 * NOPS + PADDING + 1, 1);
 
     for (size_t i = 0; i < NOPS; i++)
-        strcpy(text + 4 * i, "nop\n");
+        memcpy(text + 4 * i, "nop\n", sizeof "nop\n");
     memset(text + strlen(text), '#', PADDING);
     for (int small = 0; small < 2; small++) {
         json_t *const job =
