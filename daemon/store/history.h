@@ -16,9 +16,9 @@ struct stored_value {
 
 struct stored_job {
     int64_t ended; /* its key */
-    char id[JOB_ID_SIZE];
     enum job_state state;
     bool stable;
+    char id[JOB_ID_SIZE];
     char mode[STORED_WORD_SIZE], clock[STORED_WORD_SIZE];   /* the clock is "" unless it is done */
     char inputs[HASH_TEXT_SIZE], code_hash[HASH_TEXT_SIZE]; /* "" for none */
     const json_t *host;

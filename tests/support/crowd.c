@@ -37,7 +37,7 @@ struct crowd {
 static void hang_up(struct crowd *crowd)
 {
     const size_t turn = crowd->hang_ups++;
-    const struct linger reset = {.l_onoff = turn % 2};
+    const struct linger reset = {.l_onoff = turn % 2 != 0};
     int fd = -1;
 
     switch (turn % 5) {
