@@ -1,5 +1,6 @@
 #include "daemon/fleet/link.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
