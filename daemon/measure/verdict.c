@@ -14,6 +14,8 @@
 #define HIDDEN_CYCLES 30.0F
 /* A quiet core's probes centre well below their limit. Those of a shared one only touch it. */
 #define USUAL_PROBE_OF_LIMIT 0.955F
+/* Where most samples were dropped, the rest may be those in which the sibling only did less. */
+#define SURE_PROBE_OF_LIMIT 0.92F
 /* How the ends of the two passes differ from one process to the next; no number of samples shows
  * it. */
 #define EDGE_CYCLES 4.0F
@@ -166,7 +168,8 @@ struct verdict verdict_judge(const struct plan *plan, const struct report *repor
         verdict.doubt = DOUBT_LEARNED_PASS;
     else if (report->still_learning)
         verdict.doubt = DOUBT_STILL_LEARNING;
-    else if (probe > USUAL_PROBE_OF_LIMIT * plan->probe_limit)
+    else if (probe >
+             (2 * count < taken ? SURE_PROBE_OF_LIMIT : USUAL_PROBE_OF_LIMIT) * plan->probe_limit)
         verdict.doubt = DOUBT_SHARED_CORE;
     else if (report->memory_wandered)
         verdict.doubt = DOUBT_MEMORY_WANDERED;

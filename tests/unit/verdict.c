@@ -99,6 +99,18 @@ START_TEST(samples_that_agree_are_not_stable_on_a_shared_core)
 }
 END_TEST
 
+START_TEST(the_few_samples_that_a_sibling_spares_must_be_wholly_quiet)
+{
+    plant(0.001F);
+    for (int i = 0; i < COUNT; i++)
+        samples[i].probe = i < COUNT / 3 ? 0.188F : 0.25F;
+    ck_assert_int_eq(judge().doubt, DOUBT_SHARED_CORE);
+    for (int i = 0; i < COUNT / 3; i++)
+        samples[i].probe = 0.18F;
+    ck_assert_int_eq(judge().doubt, DOUBT_NONE);
+}
+END_TEST
+
 START_TEST(samples_that_agree_are_not_stable_while_calls_get_faster)
 {
     plant(0.001F);
@@ -137,6 +149,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, disturbed_samples_are_dropped, AGGREGATE_MEDIAN, AGGREGATE_MEAN + 1);
     tcase_add_test(tests, samples_that_agree_are_not_stable_on_a_shared_core);
     tcase_add_test(tests, samples_that_agree_are_not_stable_while_calls_get_faster);
+    tcase_add_test(tests, the_few_samples_that_a_sibling_spares_must_be_wholly_quiet);
     tcase_add_test(tests, two_modes_are_scatter);
     tcase_add_loop_test(tests, a_difference_unlike_the_average_is_drift, 0, 2);
     return suite;
