@@ -188,6 +188,7 @@ static uint32_t note_code(struct facts *facts, const struct decoding *decoding)
             written |= may_be_skipped ? 0 : surely_written_flags(info);
         }
         may_be_skipped |= info->meta.branch_type != ZYDIS_BRANCH_TYPE_NONE;
+        facts->branch_count += info->meta.branch_type != ZYDIS_BRANCH_TYPE_NONE;
     }
     facts->reads_old_flags = (read_unwritten & LOOP_FLAGS) != 0;
     if (decoding->indirect_count) /* may lead to instructions that were not seen */

@@ -14,6 +14,7 @@ struct x87_use {
 
 struct facts {
     uint32_t instruction_count; /* of the code; 0 if it is opaque */
+    uint32_t branch_count;      /* in init and the code */
     bool reads_old_flags;       /* other than the carry, before it has written them */
     bool reads_memory, writes_memory;
     bool moves_segments;

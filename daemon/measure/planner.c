@@ -13,7 +13,8 @@
 #define DEFAULT_PRECISION 0.005F
 
 enum {
-    BODY_BYTES = 4096, /* so that the three bodies' worth stays well within L1I */
+    BODY_BYTES = 4096,  /* so that the three bodies' worth stays well within L1I */
+    BODY_BRANCHES = 96, /* and within the first level of the branch target buffer */
     MAX_CODE_CAPACITY = 64 << 20,
     CALL_COPIES = 24,
     SMALLEST_L1D_BYTES = 32 << 10,
@@ -280,8 +281,11 @@ static uint32_t choose_unroll(const struct analysis *analysis, const struct core
 
     if (analysis->snippet->call)
         return CALL_COPIES;
-    return layout_round_copies(MIN_OF(model->body_instructions * stretch / 2 / instructions,
-                                      BODY_BYTES * stretch / 2 / bytes));
+    const uint32_t copies = MIN_OF(model->body_instructions * stretch / 2 / instructions,
+                                   BODY_BYTES * stretch / 2 / bytes);
+    const uint32_t branches = analysis->facts.branch_count;
+    return layout_round_copies(branches ? MIN_OF(copies, BODY_BRANCHES * stretch / 2 / branches)
+                                        : copies);
 }
 
 static bool check_range(const char *what, uint64_t address, uint64_t size, struct error *err)
