@@ -23,9 +23,9 @@
 #define SNIPPETS(X)                                                                                \
     X(multiplication, 100, "imul eax, eax")                                                        \
     X(nop, 960, "nop")                                                                             \
-    X(addition, 200, "add rax, rcx")                                                               \
+    X(addition, 960, "add rax, rcx")                                                               \
     X(independent_multiplies, 240, "imul r8, rcx, 3; imul r9, rcx, 5")                             \
-    X(carry_chain, 200, "adc rax, rcx")                                                            \
+    X(carry_chain, 960, "adc rax, rcx")                                                            \
     X(conditional_move, 200, "cmp rax, rcx; cmovz rax, rdx")                                       \
     X(division, 50, "mov eax, 1000000; xor edx, edx; div ecx")                                     \
     X(load, 480, "mov rax, [rdi]")                                                                 \
@@ -36,7 +36,7 @@
     X(copy, 240, "mov rax, [rdi]; mov [rsi + 8], rax")                                             \
     X(vector_forwarding, 100, "movaps [rdi], xmm0; movaps xmm0, [rdi]")                            \
     X(failed_forwarding, 100, "mov [rdi], al; mov rax, [rdi]")                                     \
-    X(locked_addition, 50, "lock add [rdi], rax")                                                  \
+    X(locked_addition, 480, "lock add [rdi], rax")                                                 \
     X(string_copy, 10, "mov ecx, 256; rep movsb; sub rdi, 256; sub rsi, 256")                      \
     X(branch_not_taken, 240, "test ecx, ecx; jz 1f; add rax, rcx; 1:")                             \
     X(branch_taken, 120, "imul eax, eax; jmp 1f; ud2; 1:")                                         \
