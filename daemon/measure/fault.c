@@ -119,7 +119,7 @@ static void explain_page_fault(const struct scene *scene, struct error *err)
 
     if (fault->refusal == REFUSAL_PAGE_LIMIT) {
         error_set(err, ERROR_LIMIT_EXCEEDED,
-                  "%s 0x%" PRIx64 " after %d pages were mapped, which is the limit; give the job "
+                  "%s 0x%" PRIx64 " on its way past the limit of %d mapped pages; give the job "
                   "`memory` for more",
                   access, fault->address, LIMIT_MAPPED_PAGES);
         set_address(err, fault->address);

@@ -85,6 +85,11 @@ START_TEST(limits_are_named)
 {
     measuring_failed("limit_exceeded", "pages",
                      "{'asm': '1: mov [rdi], al\\nadd rdi, 4096\\njmp 1b', 'timeout_ms': 50000}");
+    /* At its first page. */
+    const json_t *job = measuring_failed(
+        "limit_exceeded", "pages",
+        "{'asm': 'rep stosq', 'registers': {'rdi': '0x30000', 'rcx': '0x1000000'}}");
+    ck_assert_str_eq(json_text_at(job, "error.address"), "0x30000");
     measuring_failed("limit_exceeded", "unroll",
                      "{'asm': '.fill 4096, 1, 0x90', 'unroll': 100000}");
     measuring_failed("unsupported", "harness", "{'hex': '90', 'code_address': '0x6b6b40000000'}");

@@ -6,6 +6,7 @@
 #include "daemon/measure/child/memory.h"
 #include "daemon/measure/child/pass.h"
 #include "daemon/sandbox/runner/sys.h"
+#include "proto/limits.h"
 #include "proto/macros.h"
 
 /* A snippet's rsp may be anything. A signal frame with AMX state takes 12 KiB, and frames nest. */
@@ -43,6 +44,23 @@ static void describe(struct fault *fault, const siginfo_t *info, const greg_t *s
     pass_locate(fault);
 }
 
+/* A `rep movs` or `rep stos` whose count came from a pointer would take a third of a second to
+ * reach the limit page by page. */
+static bool must_pass_page_limit(const struct fault *fault)
+{
+    enum { REP = 0xf3, REX_W = 0x48, MOVS = 0xa4, STOS = 0xaa };
+    const uint8_t *const code = (const uint8_t *)fault->rip;
+
+    if (child.plan->fixed_memory || child.plan->job_memory.count || code[0] != REP)
+        return false;
+    const bool has_rex = code[1] == REX_W;
+    const uint8_t opcode = code[1 + has_rex];
+    const uint64_t element_bytes = opcode & 1 ? (has_rex ? 8 : 4) : 1;
+
+    return ((opcode & ~1) == MOVS || (opcode & ~1) == STOS) &&
+           fault->registers[RCX] > (uint64_t)LIMIT_MAPPED_PAGES * PAGE_BYTES / element_bytes;
+}
+
 void signals_handle(int signal, const siginfo_t *info, const ucontext_t *context)
 {
     struct fault fault = {.signal = signal};
@@ -58,6 +76,8 @@ void signals_handle(int signal, const siginfo_t *info, const ucontext_t *context
         child_fail(&fault);
     if (signal == SIGSEGV && fault.code == SEGV_MAPERR && fault.place != PLACE_ELSEWHERE) {
         fault.refusal = memory_map_page(fault.address, fault.repetition);
+        if (fault.refusal == REFUSAL_NONE && must_pass_page_limit(&fault))
+            fault.refusal = REFUSAL_PAGE_LIMIT;
         if (fault.refusal == REFUSAL_NONE)
             return;
     }
