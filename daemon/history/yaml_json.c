@@ -153,9 +153,10 @@ static bool read_events(yaml_parser_t *parser, const struct yaml_piece *piece,
                         struct builder *builder, struct error *err)
 {
     for (yaml_event_t event; yaml_parser_parse(parser, &event);) {
-        const char *const complaint = take_event(builder, &event);
-        const size_t line = event.start_mark.line;
         const bool ended = event.type == YAML_STREAM_END_EVENT;
+        const char *const complaint =
+            ended && !builder->root ? "the document is empty" : take_event(builder, &event);
+        const size_t line = event.start_mark.line;
 
         yaml_event_delete(&event);
         if (complaint || ended)
