@@ -282,6 +282,7 @@ START_TEST(instructions_are_searched_and_sorted)
     see("Latency of each pair");
 
     browser_click(page, "Instructions");
+    see("sqrtsd");
     browser_click(page, "Latency");
     browser_click(page, "Latency");
     browser_do(page, "refresh");

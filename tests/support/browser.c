@@ -15,7 +15,7 @@
 
 enum { POLL_US = 25000, PATIENCE_SECONDS = 60 };
 
-/* Takes over parameters. */
+/* Takes over parameters. NULL if the command's element has left the page. */
 static const json_t *post(struct browser *browser, const char *command, json_t *parameters)
 {
     char path[512];
@@ -23,10 +23,11 @@ static const json_t *post(struct browser *browser, const char *command, json_t *
 
     snprintf(path, sizeof path, "/session%s%s", browser->session, command);
     const struct http_reply *const reply = http_post(browser->http, path, body);
-    REQUIRE(reply->status == 200, "%s %.500s: %.1000s", command, body, reply->body);
+    const bool stale = reply->status == 404 && strstr(reply->body, "stale element reference");
+    REQUIRE(reply->status == 200 || stale, "%s %.500s: %.1000s", command, body, reply->body);
     free(body);
     json_decref(parameters);
-    return json_object_get(reply->json, "value");
+    return stale ? NULL : json_object_get(reply->json, "value");
 }
 
 /* Returns the file's text once it holds wanted. */
@@ -168,11 +169,15 @@ void browser_await_text(struct browser *browser, const char *selector, const cha
 static void act_on(struct browser *browser, json_t *xpath, const char *verb, json_t *parameters)
 {
     char command[256];
-    const json_t *const element =
-        post(browser, "/element", json_pack("{ss so}", "using", "xpath", "value", xpath));
-
-    snprintf(command, sizeof command, "/element/%s/%s", json_text_at(element, ELEMENT_KEY), verb);
-    post(browser, command, parameters);
+    /* A view can be drawn anew between the two commands. */
+    do {
+        const json_t *const element =
+            post(browser, "/element", json_pack("{ss sO}", "using", "xpath", "value", xpath));
+        snprintf(command, sizeof command, "/element/%s/%s", json_text_at(element, ELEMENT_KEY),
+                 verb);
+    } while (!post(browser, command, json_incref(parameters)));
+    json_decref(xpath);
+    json_decref(parameters);
 }
 
 void browser_click(struct browser *browser, const char *text)
