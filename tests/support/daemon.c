@@ -186,8 +186,12 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 void daemon_discard(struct daemon *daemon)
 {
-    REQUIRE(nftw(daemon->directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0, "cannot remove %s",
-            daemon->directory);
+    /* A browser that is on its way out may still write there. */
+    for (int tries = 1; nftw(daemon->directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS) != 0;
+         tries++) {
+        REQUIRE(tries < 200, "cannot remove %s", daemon->directory);
+        usleep(100000);
+    }
 }
 
 void daemon_stop(struct daemon *daemon)
