@@ -29,7 +29,7 @@ void reference_set_up(void)
     reference_measure(); /* the first run fills caches */
 }
 
-/* Zen 4 throttles its vector units aloneat times, by an eighth and for seconds.
+/* Zen 4 throttles its vector units alone at times, by an eighth and for seconds.
  * An addition takes one or two whole cycles otherwise. Half the error counts, since this
  * chain is short and fills its scheduler slowly. */
 static float vector_mismatch(float cycles_per_clock)
