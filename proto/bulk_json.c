@@ -1,20 +1,12 @@
 #include "proto/bulk_json.h"
 
+#include <ctype.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONG_STRING_BYTES = 1024, MOST_LIFTED = 256, BLOCK_BYTES = 64 };
-
-/* The strings that jansson is not shown. */
-struct lifted {
-    struct span {
-        size_t ordinal; /* among all strings and keys */
-        size_t start, size;
-    } spans[MOST_LIFTED];
-    size_t count, bytes;
-};
+enum { BLOCK_BYTES = 64, DEEPEST_LEVEL = 64, SAFE_DIGITS = 18, FIRST_ROOM_BYTES = 256 };
 
 static bool is_special(char character)
 {
@@ -39,97 +31,112 @@ static size_t plain_length(const char *text, size_t size)
     return length;
 }
 
-static size_t skip_space(const char *text, size_t size, size_t at)
-{
-    while (at < size && text[at] && strchr(" \t\r\n", text[at]))
-        at++;
-    return at;
-}
+/* ---- Reading. A function that gives NULL or false leaves the whole text to jansson. */
 
-/* Returns where the string that starts at start, after its quote, ends. */
-static size_t scan_string(const char *text, size_t size, struct span string, struct lifted *lifted)
-{
-    string.size = plain_length(text + string.start, size - string.start);
-    size_t end = string.start + string.size;
-    const size_t next = skip_space(text, size, end + 1);
-
-    if (string.size >= LONG_STRING_BYTES && end < size && text[end] == '"' &&
-        (next == size || text[next] != ':') && lifted->count < MOST_LIFTED) {
-        lifted->spans[lifted->count++] = string;
-        lifted->bytes += string.size;
-    }
-    while (end < size && text[end] != '"')
-        end += text[end] == '\\' ? 2 : 1;
-    return end;
-}
-
-/* Returns where the first value ends, if it is sound and has anything to lift. */
-static size_t scan(const char *text, size_t size, struct lifted *lifted)
-{
-    size_t depth = 0, ordinal = 0;
-
-    for (size_t at = skip_space(text, size, 0); at < size; at++) {
-        if (text[at] == '"')
-            at = scan_string(text, size, (struct span){ordinal++, .start = at + 1}, lifted);
-        else if (text[at] == '{' || text[at] == '[')
-            depth++;
-        else if (depth && (text[at] == '}' || text[at] == ']'))
-            depth--;
-        if (!depth && at < size)
-            return at + 1;
-    }
-    return size;
-}
-
-struct cursor {
-    const char *text;
-    const struct span *next, *end;
-    size_t ordinal;
+struct input {
+    const char *at, *end;
 };
 
-/* jansson keeps the order of members. */
-// NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth
-static bool put_back(json_t *json, struct cursor *cursor)
+/* The next character that is not space; NUL at the end. */
+static char peek(struct input *in)
 {
-    const char *key = NULL;
-    json_t *member = NULL;
-    size_t index = 0;
-
-    json_object_foreach (json, key, member) {
-        cursor->ordinal++;
-        if (!put_back(member, cursor))
-            return false;
-    }
-    json_array_foreach (json, index, member)
-        if (!put_back(member, cursor))
-            return false;
-    if (!json_is_string(json) || cursor->next == cursor->end ||
-        cursor->ordinal++ != cursor->next->ordinal)
-        return true;
-    const struct span *const span = cursor->next++;
-    return json_string_setn_nocheck(json, cursor->text + span->start, span->size) == 0;
+    for (; in->at < in->end; in->at++)
+        if (*in->at != ' ' && *in->at != '\n' && *in->at != '\t' && *in->at != '\r')
+            return *in->at;
+    return '\0';
 }
 
-static json_t *load_lifted(const char *text, size_t size, size_t flags, const struct lifted *lifted,
-                           json_error_t *fault)
+static bool take(struct input *in, char wanted)
 {
-    struct cursor cursor = {text, lifted->spans, .end = lifted->spans + lifted->count};
-    char *const rest = malloc(size - lifted->bytes), *to = rest;
-    size_t from = 0;
+    const bool found = peek(in) == wanted;
 
-    if (!rest)
+    in->at += found;
+    return found;
+}
+
+static json_t *read_by_jansson(struct input *in)
+{
+    json_error_t fault;
+    json_t *const json = json_loadb(in->at, (size_t)(in->end - in->at),
+                                    JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &fault);
+
+    in->at += json ? fault.position : 0;
+    return json;
+}
+
+/* At a quote. Gives the characters, or NULL without moving if any is special. */
+static const char *take_plain_string(struct input *in, size_t *length)
+{
+    const char *const start = in->at + 1;
+
+    *length = plain_length(start, (size_t)(in->end - start));
+    if (start + *length == in->end || start[*length] != '"')
         return NULL;
-    for (const struct span *span = cursor.next; span < cursor.end; span++) {
-        to = mempcpy(to, text + from, span->start - from);
-        from = span->start + span->size;
+    in->at = start + *length + 1;
+    return start;
+}
+
+static json_t *read_scalar(struct input *in)
+{
+    const char *digit = in->at;
+    json_int_t number = 0;
+    size_t length = 0;
+
+    if (*in->at == '"') {
+        const char *const plain = take_plain_string(in, &length);
+
+        return plain ? json_stringn_nocheck(plain, length) : read_by_jansson(in);
     }
-    memcpy(to, text + from, size - from);
-    json_t *const json =
-        json_loadb(rest, size - lifted->bytes, flags | JSON_REJECT_DUPLICATES, fault);
-    free(rest);
-    if (fault)
-        fault->position += (int)lifted->bytes;
-    if (put_back(json, &cursor))
+    for (; digit < in->end && isdigit((uint8_t)*digit) && length < SAFE_DIGITS; length++)
+        number = 10 * number + (*digit++ - '0');
+    if (digit == in->at || digit == in->end || !strchr(",]}", *digit) ||
+        (*in->at == '0' && length > 1))
+        return read_by_jansson(in);
+    in->at = digit;
+    return json_integer(number);
+}
+
+static json_t *read_value(struct input *in, int level);
+
+// NOLINTNEXTLINE(misc-no-recursion): DEEPEST_LEVEL bounds it
+static bool read_member(struct input *in, json_t *object, int level)
+{
+    const size_t count = json_object_size(object);
+    size_t length = 0;
+
+    if (peek(in) != '"')
+        return false;
+    const char *const plain = take_plain_string(in, &length);
+    json_t *const key = plain ? NULL : read_by_jansson(in);
+    const bool ok = (plain || key) && take(in, ':') &&
+                    !json_object_setn_new_nocheck(object, plain ? plain : json_string_value(key),
+                                                  plain ? length : json_string_length(key),
+                                                  read_value(in, level));
+
+    json_decref(key);
+    return ok && json_object_size(object) > count;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): DEEPEST_LEVEL bounds it
+static json_t *read_value(struct input *in, int level)
+{
+    const char first = peek(in), last = first == '{' ? '}' : ']';
+
+    if (!first || level == DEEPEST_LEVEL)
+        return NULL;
+    if (first != '{' && first != '[')
+        return read_scalar(in);
+    json_t *const json = first == '{' ? json_object() : json_array();
+    bool ok = false;
+
+    in->at++;
+    if (take(in, last))
+        return json;
+    do {
+        ok = first == '{' ? read_member(in, json, level + 1)
+                          : !json_array_append_new(json, read_value(in, level + 1));
+    } while (ok && take(in, ','));
+    if (ok && take(in, last))
         return json;
     json_decref(json);
     return NULL;
@@ -137,17 +144,19 @@ static json_t *load_lifted(const char *text, size_t size, size_t flags, const st
 
 json_t *bulk_json_load(const char *text, size_t size, size_t flags, json_error_t *fault)
 {
-    struct lifted lifted;
+    struct input in = {text, size ? text + size : text};
+    const char first = peek(&in);
+    json_t *const json = first == '{' || first == '[' || (first == '"' && flags & JSON_DECODE_ANY)
+                             ? read_value(&in, 0)
+                             : NULL;
 
-    lifted.count = lifted.bytes = 0;
-    const size_t end = size > LONG_STRING_BYTES ? scan(text, size, &lifted) : size;
-    json_t *const json =
-        lifted.count
-            ? load_lifted(text, flags & JSON_DISABLE_EOF_CHECK ? end : size, flags, &lifted, fault)
-            : NULL;
-
-    /* A fault is described from the text as it is. */
-    return json ? json : json_loadb(text, size, flags, fault);
+    if (json && (flags & JSON_DISABLE_EOF_CHECK || (!peek(&in) && in.at == in.end))) {
+        if (fault)
+            *fault = (json_error_t){.line = -1, .column = -1, .position = (int)(in.at - text)};
+        return json;
+    }
+    json_decref(json);
+    return json_loadb(text, size, flags, fault);
 }
 
 json_t *bulk_json_load_text(const char *text, size_t flags)
@@ -155,20 +164,7 @@ json_t *bulk_json_load_text(const char *text, size_t flags)
     return bulk_json_load(text, text ? strlen(text) : 0, flags, NULL);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth
-static size_t long_string_bytes(json_t *json)
-{
-    const size_t length = json_string_length(json);
-    size_t bytes = length >= LONG_STRING_BYTES ? length : 0, index = 0;
-    const char *key = NULL;
-    json_t *member = NULL;
-
-    json_object_foreach (json, key, member)
-        bytes += long_string_bytes(member);
-    json_array_foreach (json, index, member)
-        bytes += long_string_bytes(member);
-    return bytes;
-}
+/* ---- Writing */
 
 struct output {
     char *text;
@@ -199,29 +195,43 @@ static bool put(struct output *out, char character)
     return append(&character, 1, out) == 0;
 }
 
-static bool write_key(struct output *out, const char *key)
+static bool write_string(struct output *out, const char *text, size_t length)
 {
-    json_t *const string = json_string_nocheck(key);
+    if (plain_length(text, length) == length)
+        return put(out, '"') && append(text, length, out) == 0 && put(out, '"');
+    json_t *const string = json_stringn_nocheck(text, length);
     const bool ok = json_dump_callback(string, append, out, out->flags) == 0;
 
     json_decref(string);
-    return ok && put(out, ':');
+    return ok;
+}
+
+static bool write_count(struct output *out, json_int_t count)
+{
+    char digits[SAFE_DIGITS + 1], *first = digits + sizeof digits;
+
+    do {
+        *--first = (char)('0' + count % 10);
+    } while (count /= 10);
+    return append(first, (size_t)(digits + sizeof digits - first), out) == 0;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth
 static bool write_value(struct output *out, json_t *json)
 {
-    const char *const string = json_string_value(json), *key = NULL;
-    const size_t length = json_string_length(json);
+    const char *key = NULL;
     json_t *member = NULL;
     size_t index = 0;
 
-    if (string && plain_length(string, length) == length)
-        return put(out, '"') && append(string, length, out) == 0 && put(out, '"');
+    if (json_is_string(json))
+        return write_string(out, json_string_value(json), json_string_length(json));
+    if (json_is_integer(json) && json_integer_value(json) >= 0)
+        return write_count(out, json_integer_value(json));
     if (!json_object_size(json) && !json_array_size(json))
         return json_dump_callback(json, append, out, out->flags) == 0;
     json_object_foreach (json, key, member)
-        if (!put(out, index++ ? ',' : '{') || !write_key(out, key) || !write_value(out, member))
+        if (!put(out, index++ ? ',' : '{') || !write_string(out, key, strlen(key)) ||
+            !put(out, ':') || !write_value(out, member))
             return false;
     json_array_foreach (json, index, member)
         if (!put(out, index ? ',' : '[') || !write_value(out, member))
@@ -231,11 +241,9 @@ static bool write_value(struct output *out, json_t *json)
 
 char *bulk_json_dump(const json_t *json, size_t flags)
 {
-    const size_t bulk = long_string_bytes((json_t *)json), room = bulk + LONG_STRING_BYTES;
-
-    if (!bulk)
-        return json_dumps(json, flags);
-    struct output out = {malloc(room), 0, room, flags | JSON_ENCODE_ANY};
+    if (!json_is_object(json) && !json_is_array(json) && !(flags & JSON_ENCODE_ANY))
+        return NULL;
+    struct output out = {malloc(FIRST_ROOM_BYTES), 0, FIRST_ROOM_BYTES, flags | JSON_ENCODE_ANY};
     if (out.text && write_value(&out, (json_t *)json) && put(&out, '\0'))
         return out.text;
     free(out.text);

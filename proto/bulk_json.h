@@ -1,10 +1,11 @@
-/* jansson's reading and writing, for JSON that may hold megabytes of base64. jansson takes about
- * 20 ns for each character of a string, so long ones that need no escapes are copied past it. */
+/* jansson's reading and writing, several times as fast. jansson takes about 20 ns for each
+ * character of a string, and a microsecond for each object. So punctuation, integers and strings
+ * that need no escapes go past it; it gets the other values, and any text with a fault. */
 #pragma once
 
 #include <jansson.h>
 
-/* As json_loadb, but text may be NULL. */
+/* As json_loadb without JSON_DECODE_INT_AS_REAL, but text may be NULL. */
 json_t *bulk_json_load(const char *text, size_t size, size_t flags, json_error_t *fault);
 
 /* As bulk_json_load, up to the NUL. */

@@ -153,7 +153,7 @@ static bool add_result(struct record *record, const struct result *result)
         record->validation[i] =
             result->validation[i].unavailable[0] ? -1 : (int64_t)result->validation[i].count;
     if (result->code) {
-        char *const code = json_dumps(result->code, TEXT_MEASURED);
+        char *const code = bulk_json_dump(result->code, TEXT_MEASURED);
         if (!code || !add_part(record, "result", "code", code))
             return false;
     }

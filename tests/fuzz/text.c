@@ -17,6 +17,7 @@
 #include "daemon/pool/topology.h"
 #include "daemon/store/id.h"
 #include "daemon/store/record.h"
+#include "proto/bulk_json.h"
 #include "proto/job.h"
 #include "tests/fuzz/support/fuzz.h"
 
@@ -103,13 +104,23 @@ static void check_job(json_t *json)
     job_free(&job);
 }
 
+/* Our quick ways through JSON agree with jansson. */
 static void fuzz_job(struct input *input)
 {
-    json_t *const json = json_loads(text_of(input), 0, NULL);
+    const struct bytes copy = fuzz_copy(input);
+    json_t *const json = bulk_json_load((char *)copy.data, copy.size, 0, NULL);
+    json_t *const wanted = json_loadb(text_of(input), input->size, 0, NULL);
+    char *const ours = bulk_json_dump(json, JSON_COMPACT);
+    char *const theirs = json_dumps(wanted, JSON_COMPACT);
 
+    EXPECT(ours && theirs ? !strcmp(ours, theirs) : ours == theirs, "%s", text_of(input));
     if (json)
         check_job(json);
+    free(theirs);
+    free(ours);
+    json_decref(wanted);
     json_decref(json);
+    free(copy.data);
 }
 
 /* A key=value on each line. */

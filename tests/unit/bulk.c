@@ -27,13 +27,24 @@ static json_t *random_string(void)
                         text + cut);
 }
 
+static json_t *random_scalar(void)
+{
+    json_t *const choices = json_pack("[f f I I I I b n]", drand48(), 1e20 * drand48(),
+                                      (json_int_t)below(12), (json_int_t)mrand48() * lrand48(),
+                                      (json_int_t)INT64_MAX, (json_int_t)INT64_MIN, (int)below(2));
+    json_t *const chosen = json_incref(json_array_get(choices, below(json_array_size(choices))));
+
+    json_decref(choices);
+    return chosen;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion)
 static json_t *random_json(int depth)
 {
     const size_t kind = below(depth ? 6 : 3);
 
     if (kind < 3)
-        return kind ? random_string() : json_real(drand48());
+        return kind ? random_scalar() : random_string();
     json_t *const json = kind == 3 ? json_array() : json_object();
     for (size_t left = below(5); left; left--) {
         json_t *const key = random_string(), *const member = random_json(depth - 1);
@@ -74,6 +85,7 @@ START_TEST(json_is_written_and_read_as_jansson_does)
         const size_t size = (size_t)asprintf(&text, " %s\n%s", spaced, below(2) ? "" : ours);
 
         ck_assert(!strcmp(ours, theirs));
+        assert_reads_alike(ours, strlen(ours), JSON_DECODE_ANY);
         for (size_t i = 0; i < COUNT_OF(flags); i++) {
             assert_reads_alike(text, size, flags[i]);
             assert_reads_alike(text, below(size), flags[i]);
@@ -102,6 +114,23 @@ START_TEST(a_repeated_key_and_very_many_long_strings_are_read_as_jansson_does)
     assert_reads_alike(text, strlen(text), 0);
     free(text);
     json_decref(many);
+}
+
+START_TEST(any_few_tokens_are_read_as_jansson_does)
+{
+    static const char *const tokens[] = {
+        "[", "]", "{", "}",  ",",  ":",    " ",    "\"a\"",       "\"a\":",    "\"\\u0061\":",
+        "0", "1", "-", ".5", "e3", "true", "\xff", "\"\\u0000\"", "999999999", "\""};
+
+    srand48(3);
+    for (int round = 0; round < 30000; round++) {
+        char text[128], *end = stpcpy(text, round % 2 ? "[" : "{\"a\":");
+
+        for (size_t left = below(6); left; left--)
+            end = stpcpy(end, tokens[below(COUNT_OF(tokens))]);
+        end = stpcpy(end, round % 2 ? "]" : "}");
+        assert_reads_alike(text, (size_t)(end - text), below(2) ? JSON_REJECT_DUPLICATES : 0);
+    }
 }
 
 static void assert_decodes_alike(const char *text)
@@ -148,6 +177,7 @@ Suite *test_suite(void)
 
     tcase_add_test(tests, json_is_written_and_read_as_jansson_does);
     tcase_add_test(tests, a_repeated_key_and_very_many_long_strings_are_read_as_jansson_does);
+    tcase_add_test(tests, any_few_tokens_are_read_as_jansson_does);
     tcase_add_test(tests, base64_is_written_and_read_as_libsodium_does);
     return suite;
 }
