@@ -128,6 +128,15 @@ $(BUILD)/linker/provided-%.o: $(call sources,daemon/code/linker/provided)
 $(BUILD)/linker/daemon/code/linker/main.o: $(patsubst %,$(BUILD)/linker/provided-%.o,16 32 64)
 $(BUILD)/obj/daemon/code/object.o: $(BUILD)/linker/linker
 
+# And the library that makes GNU as a prototype of itself.
+$(BUILD)/preload/prototype.so: daemon/sandbox/preload/prototype.c daemon/sandbox/spawn_child.c \
+		$(wildcard daemon/sandbox/preload/*.h daemon/sandbox/spawn*.h)
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(STRICT) -O2 -shared -fPIC -fvisibility=hidden -s -Wl,-z,now,-z,noseparate-code \
+		$(filter %.c,$^) -o $@
+
+$(BUILD)/obj/daemon/sandbox/prototype.o: $(BUILD)/preload/prototype.so
+
 demo: all
 	@client/demo.sh $(BUILD)
 

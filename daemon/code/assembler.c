@@ -139,10 +139,6 @@ static bool explain_failure(const struct run *run, const struct tool_result *res
     if (strstr(messages, "nested too deeply"))
         return error_set(err, ERROR_LIMIT_EXCEEDED,
                          "macros are nested too deeply; give the recursion an end");
-    /* The loader's own complaint, before as has read anything. */
-    if (strstr(messages, "error while loading shared libraries") ==
-        messages + strlen("/usr/bin/as: "))
-        return error_set(err, ERROR_INTERNAL, "%.*s", (int)strcspn(messages, "\n"), messages);
     if (report_first_message(run, messages, err))
         return false;
     if (result->end == TOOL_OUTPUT_TOO_LARGE)

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "daemon/sandbox/embedded.h"
+#include "daemon/sandbox/passing.h"
 #include "proto/macros.h"
 
 EMBED_FILE(runner_image, BUILD_DIR "/runner/runner");
@@ -158,22 +159,8 @@ void runner_destroy(struct runner *runner)
 
 static bool send_ticket(int queue_fd, struct ticket ticket, const int fds[TICKET_DESCRIPTOR_COUNT])
 {
-    enum { FDS_SIZE = sizeof(int) * TICKET_DESCRIPTOR_COUNT };
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(FDS_SIZE)] = {0};
-    struct iovec part = {.iov_base = &ticket, .iov_len = sizeof ticket};
-    const struct msghdr message = {
-        .msg_iov = &part,
-        .msg_iovlen = 1,
-        .msg_control = control,
-        .msg_controllen = sizeof control,
-    };
-    struct cmsghdr *const header = (struct cmsghdr *)control;
-
-    header->cmsg_len = CMSG_LEN(FDS_SIZE);
-    header->cmsg_level = SOL_SOCKET;
-    header->cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(header), fds, FDS_SIZE);
-    return TEMP_FAILURE_RETRY(sendmsg(queue_fd, &message, MSG_NOSIGNAL)) == sizeof ticket;
+    return passing_send(queue_fd, &(struct iovec){&ticket, sizeof ticket}, 1, fds,
+                        TICKET_DESCRIPTOR_COUNT);
 }
 
 static bool peer_is_gone(void)

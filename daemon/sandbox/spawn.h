@@ -1,10 +1,12 @@
 /* Starts an external program that will see hostile input.
  *
- * The program has no environment, no capabilities and no descriptors but the four it is given.
+ * The program has no capabilities, none of our environment, and only the four given descriptors.
  * Landlock lets it read only itself and the system's shared libraries, and keeps it away from
  * other processes; seccomp leaves it no network, no signals and no children. It is killed when
  * the thread that started it ends. */
 #pragma once
+
+#include <signal.h>
 
 #include "proto/hex.h"
 
@@ -32,7 +34,21 @@ struct spawner *spawner_create(const char *path, const struct bytes *embedded,
 /* Accepts NULL. */
 void spawner_destroy(struct spawner *spawner);
 
-/* Returns a pidfd, which the caller must wait for and close, or -1. No copy of the caller's
- * memory is made. */
-int spawner_start(const struct spawner *spawner, const char *const argv[],
+enum spawn_role {
+    SPAWN_ORDINARY,
+    /* It loads the library at its descriptor 0, and has no limits and no filter yet. So it must be
+     * given no input. */
+    SPAWN_PROTOTYPE,
+};
+
+/* Returns a pidfd for spawn_end, or -1. No copy of the caller's memory is made. */
+int spawner_start(const struct spawner *spawner, enum spawn_role role, const char *const argv[],
                   const int descriptors[SPAWN_DESCRIPTORS], struct error *err);
+
+const struct spawn_restraints *spawner_restraints(const struct spawner *spawner);
+
+/* Fills err for a step of the confinement that failed with this errno. Returns false. */
+bool spawn_refuse(const char *program, const char *step, int failure, struct error *err);
+
+/* Kills it if need be, waits for it, and closes pidfd. ended may be NULL. */
+bool spawn_end(int pidfd, siginfo_t *ended);

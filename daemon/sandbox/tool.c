@@ -11,8 +11,8 @@
 
 enum { QUICK_JOB_NS = 2000000 };
 
-/* A process dies with the thread that started it. So those that wait come from the keeper, which
- * lives as long as the tool; a caller that finds none starts one for that call alone. */
+/* A process dies with the thread that started it, or its prototype. So those that wait come from
+ * the keeper, which lives as long as the tool. Without one, each caller starts its own. */
 struct tool {
     struct tool_spec spec;
     struct spawner *spawner;
@@ -20,8 +20,9 @@ struct tool {
     bool has_keeper;
 
     pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t changed;
+    pthread_cond_t changed, restocked;
     bool refill, stopping;
+    struct error failure; /* why refill was cleared */
     size_t waiting_count;
     struct tool_process waiting[]; /* oldest first */
 };
@@ -29,13 +30,14 @@ struct tool {
 static void *keep_filled(void *argument)
 {
     struct tool *const tool = argument;
+    struct prototype prototype = {tool->spawner, tool->spec.argv, .running = false};
 
     /* This policy, which the processes inherit, never preempts a job that is being handed on. */
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     pthread_mutex_lock(&tool->lock);
     while (!tool->stopping) {
         struct tool_process process;
-        struct error ignored; /* the next run meets it again, and reports it */
+        struct error failure;
 
         if (!tool->refill || tool->waiting_count == tool->spec.ahead) {
             pthread_cond_wait(&tool->changed, &tool->lock);
@@ -46,14 +48,18 @@ static void *keep_filled(void *argument)
         /* Once it runs, a process can keep the core until it has started. Let the job end first. */
         if (has_stock)
             nanosleep(&(struct timespec){.tv_nsec = QUICK_JOB_NS}, NULL);
-        const bool started = tool_process_start(tool->spawner, tool->spec.argv, &process, &ignored);
+        const bool started =
+            tool_process_start(tool->spawner, tool->spec.argv, &prototype, &process, &failure);
         pthread_mutex_lock(&tool->lock);
         if (started)
             tool->waiting[tool->waiting_count++] = process;
         else
-            tool->refill = false;
+            tool->failure = failure;
+        tool->refill = started;
+        pthread_cond_broadcast(&tool->restocked);
     }
     pthread_mutex_unlock(&tool->lock);
+    prototype_stop(&prototype);
     return NULL;
 }
 
@@ -77,6 +83,7 @@ struct tool *tool_create(const struct tool_spec *spec, struct error *err)
                       .spawner = spawner_create(spec->argv[0], &spec->embedded, &spec->limits, err),
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .changed = PTHREAD_COND_INITIALIZER,
+                      .restocked = PTHREAD_COND_INITIALIZER,
                       .refill = true};
     if (tool->spawner && !spec->ahead)
         return tool;
@@ -105,18 +112,32 @@ void tool_destroy(struct tool *tool)
     free(tool);
 }
 
-static bool take_waiting(struct tool *tool, struct tool_process *out)
+static struct tool_process take_oldest(struct tool *tool)
 {
-    bool found = false;
+    const struct tool_process oldest = tool->waiting[0];
 
+    memmove(tool->waiting, tool->waiting + 1, --tool->waiting_count * sizeof *tool->waiting);
+    return oldest;
+}
+
+static bool take_waiting(struct tool *tool, struct tool_process *out, struct error *err)
+{
     pthread_mutex_lock(&tool->lock);
-    while (!found && tool->waiting_count) {
-        *out = tool->waiting[0];
-        memmove(tool->waiting, tool->waiting + 1, --tool->waiting_count * sizeof *tool->waiting);
-        found = !tool_process_has_ended(out);
-        if (!found)
-            tool_process_discard(out);
+    while (tool->waiting_count && tool_process_has_ended(tool->waiting)) {
+        *out = take_oldest(tool);
+        tool_process_discard(out);
     }
+    tool->refill = true;
+    while (!tool->waiting_count && tool->refill) {
+        pthread_cond_signal(&tool->changed);
+        pthread_cond_wait(&tool->restocked, &tool->lock);
+    }
+    const bool found = tool->waiting_count;
+
+    if (found)
+        *out = take_oldest(tool);
+    else
+        *err = tool->failure;
     pthread_mutex_unlock(&tool->lock);
     return found;
 }
@@ -126,8 +147,8 @@ bool tool_run(struct tool *tool, const void *input, size_t size, struct tool_res
 {
     struct tool_process process;
 
-    if (!take_waiting(tool, &process) &&
-        !tool_process_start(tool->spawner, tool->spec.argv, &process, err))
+    if (tool->has_keeper ? !take_waiting(tool, &process, err)
+                         : !tool_process_start(tool->spawner, tool->spec.argv, NULL, &process, err))
         return false;
     const bool ok = tool_process_run(&process, input, size, tool->spec.wall_ms, out, err);
 

@@ -13,7 +13,7 @@ struct tool_spec {
     struct bytes embedded;   /* the program itself, if argv starts with a mere name */
     struct spawn_limits limits;
     uint32_t wall_ms; /* from the first byte of input */
-    uint32_t ahead;   /* copies to keep waiting */
+    uint32_t ahead;   /* copies to keep waiting; the program must then be linked dynamically */
 };
 
 enum tool_end {

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -20,7 +19,7 @@ static void close_if_open(int *descriptor)
 }
 
 bool tool_process_start(const struct spawner *spawner, const char *const argv[],
-                        struct tool_process *out, struct error *err)
+                        struct prototype *prototype, struct tool_process *out, struct error *err)
 {
     /* A socket, not a pipe: it raises no SIGPIPE, and shutdown ends the input even while another
      * child, between clone and execve, holds a copy of our end. */
@@ -38,7 +37,8 @@ bool tool_process_start(const struct spawner *spawner, const char *const argv[],
                                                     out->output};
 
         out->input = ends[0];
-        out->pidfd = spawner_start(spawner, argv, descriptors, err);
+        out->pidfd = prototype ? prototype_copy(prototype, descriptors, out->input, err)
+                               : spawner_start(spawner, SPAWN_ORDINARY, argv, descriptors, err);
         close(ends[1]);
     }
     if (out->pidfd >= 0)
@@ -90,19 +90,6 @@ static bool feed(int socket, const uint8_t *data, size_t size, int64_t deadline_
     return !shutdown(socket, SHUT_WR);
 }
 
-/* The signal changes nothing for a process that has ended. */
-static bool kill_and_reap(struct tool_process *process, siginfo_t *ended)
-{
-    int status;
-
-    pidfd_send_signal(process->pidfd, SIGKILL, NULL, 0);
-    do
-        status = waitid(P_PIDFD, (id_t)process->pidfd, ended, WEXITED);
-    while (status && errno == EINTR);
-    close_if_open(&process->pidfd);
-    return !status;
-}
-
 static enum tool_end classify(const siginfo_t *ended)
 {
     if (ended->si_code == CLD_EXITED)
@@ -133,7 +120,10 @@ bool tool_process_run(struct tool_process *process, const void *input, size_t si
     *out = (struct tool_result){0};
     if (feed(process->input, input, size, deadline_ms))
         wait_for(process->pidfd, POLLIN, deadline_ms);
-    if (!kill_and_reap(process, &ended))
+    const bool reaped = spawn_end(process->pidfd, &ended);
+
+    process->pidfd = -1;
+    if (!reaped)
         return error_system(err, "wait for a tool");
     out->end = classify(&ended);
     if (read_whole(process->messages, &out->messages) &&
@@ -146,10 +136,9 @@ bool tool_process_run(struct tool_process *process, const void *input, size_t si
 
 void tool_process_discard(struct tool_process *process)
 {
-    siginfo_t ended;
-
     if (process->pidfd >= 0)
-        kill_and_reap(process, &ended);
+        spawn_end(process->pidfd, NULL);
+    process->pidfd = -1;
     close_if_open(&process->input);
     close_if_open(&process->messages);
     close_if_open(&process->output);

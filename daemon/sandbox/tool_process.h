@@ -1,15 +1,16 @@
 /* One copy of a tool, from its start to its end. Used by one thread at a time. */
 #pragma once
 
+#include "daemon/sandbox/prototype.h"
 #include "daemon/sandbox/tool.h"
 
 struct tool_process {
     int pidfd, input, messages, output;
 };
 
-/* On failure leaves nothing open. */
+/* As a copy of prototype, unless that is NULL. On failure leaves nothing open. */
 bool tool_process_start(const struct spawner *spawner, const char *const argv[],
-                        struct tool_process *out, struct error *err);
+                        struct prototype *prototype, struct tool_process *out, struct error *err);
 
 bool tool_process_has_ended(const struct tool_process *process);
 

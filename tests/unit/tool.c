@@ -62,8 +62,8 @@ static const char *read_proc(pid_t pid, const char *name)
     return text;
 }
 
-/* Waits for a child of parent that runs program. */
-static pid_t find_child(pid_t parent, const char *program)
+/* Waits for a child of parent that runs program, by its place from 0. A prototype is the first. */
+static pid_t find_child(pid_t parent, const char *program, int place)
 {
     char name[320];
 
@@ -74,8 +74,10 @@ static pid_t find_child(pid_t parent, const char *program)
 
         for (const struct dirent *task; !child && (task = readdir(tasks));) {
             snprintf(name, sizeof name, "task/%s/children", task->d_name);
-            if (task->d_name[0] != '.')
-                child = (pid_t)strtol(read_proc(parent, name), NULL, 10);
+            char *list = task->d_name[0] == '.' ? "" : (char *)read_proc(parent, name);
+
+            for (int i = 0; i <= place; i++)
+                child = (pid_t)strtol(list, &list, 10);
         }
         closedir(tasks);
         if (child && !strcmp(read_proc(child, "cmdline"), program))
@@ -88,18 +90,45 @@ START_TEST(a_waiting_tool_has_nothing_of_ours)
     const int inheritable = fcntl(STDERR_FILENO, F_DUPFD, 100);
     const char *const *const argv = ARGS(CAT);
     struct tool *const tool = create(argv, 30000, 1);
-    const pid_t pid = find_child(getpid(), CAT);
+    const pid_t pid = find_child(getpid(), CAT, 1);
     char path[64];
 
-    ck_assert_str_eq(read_proc(pid, "environ"), "");
+    while (!strstr(read_proc(pid, "status"), "Seccomp:\t2"))
+        usleep(1000);
+
+    ck_assert_str_eq(read_proc(pid, "environ"), "LD_PRELOAD=/proc/self/fd/0");
     const char *const status = read_proc(pid, "status");
 
-    ck_assert(strstr(status, "NoNewPrivs:\t1") && strstr(status, "Seccomp:\t2"));
+    ck_assert(strstr(status, "NoNewPrivs:\t1"));
     ck_assert(strstr(status, "CapPrm:\t0000000000000000"));
     snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, inheritable);
     ck_assert(access(path, F_OK) && errno == ENOENT);
     tool_destroy(tool);
     ck_assert(wait(NULL) < 0 && errno == ECHILD);
+}
+END_TEST
+
+/* Files in memory are on no path, so only a process's own Landlock domain guards them. */
+START_TEST(a_copy_cannot_open_the_files_of_its_kin)
+{
+    struct daemon scratch;
+    char link[DAEMON_PATH_SIZE], target[64];
+    struct tool_result result;
+
+    daemon_prepare(&scratch);
+    daemon_write_file(&scratch, "link", "", link);
+    const char *const *const argv = ARGS(CAT, "-", link);
+    struct tool *const tool = create(argv, 30000, 2);
+    const pid_t owner = find_child(getpid(), CAT, _i); /* the prototype, itself, the next copy */
+
+    snprintf(target, sizeof target, "/proc/%d/fd/%d", owner, _i ? 3 : 1);
+    ck_assert(!unlink(link) && !symlink(target, link));
+    ck_assert(tool_run(tool, "", 0, &result, &err));
+    ck_assert_int_eq(result.end, _i == 1 ? TOOL_SUCCEEDED : TOOL_FAILED);
+    ck_assert(_i == 1 || strstr((char *)result.messages.data, "Permission denied"));
+    tool_result_free(&result);
+    tool_destroy(tool);
+    daemon_discard(&scratch);
 }
 END_TEST
 
@@ -212,7 +241,7 @@ START_TEST(a_busy_tool_dies_with_its_owner)
         run_once(ARGS(AS, "-o", TOOL_OUTPUT_PATH), 50000, endless);
         _exit(EXIT_FAILURE);
     }
-    const pid_t tool = find_child(owner, AS);
+    const pid_t tool = find_child(owner, AS, 0);
 
     ck_assert(!kill(owner, SIGKILL) && waitpid(owner, NULL, 0) == owner);
     alarm(20); /* well before its own limits would end it */
@@ -241,15 +270,16 @@ static void *echo_many(void *tool)
     return tool;
 }
 
-START_TEST(threads_share_a_tool_whose_spare_was_killed)
+START_TEST(threads_share_a_tool_whose_prototype_or_spare_was_killed)
 {
     const char *const *const argv = ARGS(CAT);
     struct tool *const tool = create(argv, 30000, 2);
-    const pid_t spare = find_child(getpid(), CAT);
+    const pid_t spare = find_child(getpid(), CAT, _i);
     pthread_t threads[4];
     siginfo_t ended;
     void *outcome;
 
+    find_child(getpid(), CAT, 2); /* so the first copy is in stock */
     ck_assert(!kill(spare, SIGKILL) && !waitid(P_PID, spare, &ended, WEXITED | WNOWAIT));
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         ck_assert(!pthread_create(&threads[i], NULL, echo_many, tool));
@@ -293,12 +323,13 @@ Suite *test_suite(void)
     Suite *const suite = suite_with_case("tool", &tests);
 
     tcase_add_test(tests, a_waiting_tool_has_nothing_of_ours);
+    tcase_add_loop_test(tests, a_copy_cannot_open_the_files_of_its_kin, 0, 3);
     tcase_add_test(tests, only_libraries_can_be_read_and_nothing_written);
     tcase_add_loop_test(tests, the_filter_denies, 0, COUNT_OF(denied_calls));
     tcase_add_loop_test(tests, without_confinement_nothing_runs, 0, 3);
     tcase_add_test(tests, the_wall_clock_ends_a_run);
     tcase_add_test(tests, a_busy_tool_dies_with_its_owner);
-    tcase_add_test(tests, threads_share_a_tool_whose_spare_was_killed);
+    tcase_add_loop_test(tests, threads_share_a_tool_whose_prototype_or_spare_was_killed, 0, 2);
     tcase_add_test(tests, a_damaged_object_is_never_read_out_of_bounds);
     return suite;
 }
