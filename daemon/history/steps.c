@@ -4,6 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "proto/macros.h"
+
 /* Of the median of |a - b|, for a and b from one normal distribution, to its deviation. */
 #define MEDIAN_GAP_TO_DEVIATION 1.048
 #define EXACT_NOISE 1e-6
@@ -17,11 +19,24 @@ struct prefix {
     size_t last_start;    /* of its last level */
 };
 
+struct span {
+    double low, high;
+};
+
+/* A place at which the last level may start. */
+struct candidate {
+    size_t start;
+    double weight, mean, error; /* of the readings since */
+    struct span leads;          /* at any other level, a later start costs less */
+    struct span trails;         /* at these, an earlier one does */
+};
+
 struct search {
     const struct reading *readings;
     size_t count;
     double *scratch;
     struct prefix *prefixes;
+    struct candidate *candidates;
 };
 
 /* A logarithm, but for values near zero and below it. */
@@ -70,32 +85,72 @@ static void weigh(const struct search *search)
     }
 }
 
-/* The last level grows backwards, until its squared error alone costs more than the best. Offsets
- * are from its last reading, so that the huge weights of exact values lose no precision. */
+/* Welford's update, in which the huge weights of exact values lose no precision. */
+static void extend(struct candidate *candidate, const struct prefix *last)
+{
+    const double offset = last->level - candidate->mean, before = candidate->weight;
+
+    candidate->weight += last->weight;
+    const double share = last->weight / candidate->weight;
+    candidate->mean += offset * share;
+    candidate->error += offset * offset * before * share;
+}
+
+static double cost_of(const struct search *search, const struct candidate *candidate)
+{
+    return search->prefixes[candidate->start].cost + candidate->error;
+}
+
+/* The levels at which a candidate costs at most this much; empty if there are none. */
+static struct span levels_within(const struct search *search, const struct candidate *candidate,
+                                 double cost)
+{
+    const double slack = cost - cost_of(search, candidate);
+    const double reach = slack < 0 ? -INFINITY : sqrt(slack / candidate->weight);
+
+    return (struct span){candidate->mean - reach, candidate->mean + reach};
+}
+
+/* Further readings add the same to every candidate at a given level, so one that is the cheapest
+ * at no level never will be. Few stay, even in a flat series. cost is that of a fresh start. */
+static size_t drop_beaten(const struct search *search, size_t count, double cost)
+{
+    size_t kept = 0;
+
+    for (struct candidate *each = search->candidates; each < search->candidates + count; each++) {
+        const struct span within = levels_within(search, each, cost);
+        const struct span leads = {MAX_OF(each->leads.low, within.low),
+                                   MIN_OF(each->leads.high, within.high)};
+
+        each->leads = leads;
+        if (leads.low <= leads.high &&
+            (leads.low < each->trails.low || leads.high > each->trails.high))
+            search->candidates[kept++] = *each;
+    }
+    return kept;
+}
+
 static void partition(const struct search *search)
 {
     const double penalty = 20 + 5 * log((double)search->count);
+    struct span taken = {INFINITY, -INFINITY};
+    size_t count = 0;
 
     for (size_t end = 1; end <= search->count; end++) {
         struct prefix *const whole = &search->prefixes[end];
-        double best = INFINITY, weight = 0, sum = 0, squares = 0, error = 0;
-        size_t best_start = 0;
+        const struct candidate *best = search->candidates;
 
-        for (size_t start = end; error <= best && start-- > 0;) {
-            const struct prefix *const before = &search->prefixes[start];
-            const double offset = before[1].level - whole->level;
-
-            weight += before[1].weight;
-            sum += before[1].weight * offset;
-            squares += before[1].weight * offset * offset;
-            error = squares - sum * sum / weight;
-            if (before->cost + error <= best) {
-                best = before->cost + error;
-                best_start = start;
-            }
+        search->candidates[count++] =
+            (struct candidate){.start = end - 1, .leads = {-INFINITY, INFINITY}, .trails = taken};
+        for (size_t i = 0; i < count; i++) {
+            extend(&search->candidates[i], whole);
+            if (cost_of(search, &search->candidates[i]) < cost_of(search, best))
+                best = &search->candidates[i];
         }
-        whole->cost = best + penalty;
-        whole->last_start = best_start;
+        whole->cost = cost_of(search, best) + penalty;
+        whole->last_start = best->start;
+        taken = levels_within(search, best, whole->cost);
+        count = drop_beaten(search, count, whole->cost);
     }
 }
 
@@ -143,8 +198,10 @@ bool steps_find(const struct reading *readings, size_t count, double threshold, 
     const struct search search = {.readings = readings,
                                   .count = count,
                                   .scratch = calloc(count + 1, sizeof *search.scratch),
-                                  .prefixes = calloc(count + 1, sizeof *search.prefixes)};
-    const bool ok = search.scratch && search.prefixes;
+                                  .prefixes = calloc(count + 1, sizeof *search.prefixes),
+                                  .candidates =
+                                      reallocarray(NULL, count + 1, sizeof *search.candidates)};
+    const bool ok = search.scratch && search.prefixes && search.candidates;
 
     *found = 0;
     if (ok && count) {
@@ -154,5 +211,6 @@ bool steps_find(const struct reading *readings, size_t count, double threshold, 
     }
     free(search.scratch);
     free(search.prefixes);
+    free(search.candidates);
     return ok;
 }
