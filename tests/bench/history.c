@@ -149,13 +149,15 @@ static void time_queries(void)
     daemon_signal(&server, SIGTERM);
 }
 
+/* Left to itself, a job samples for up to 20 ms while its core has a busy neighbour. */
 static double time_job_ms(void)
 {
+    static const char job[] = "{\"hex\": \"480fafc0\", \"samples\": 11}";
+
     usleep(JOB_GAP_US);
 
     const double start = figure_now_seconds();
-    REQUIRE(http_post(server.http, "/v1/jobs?wait=60", "{\"hex\": \"480fafc0\"}")->status == 200,
-            "a job failed");
+    REQUIRE(http_post(server.http, "/v1/jobs?wait=60", job)->status == 200, "a job failed");
     return 1e3 * (figure_now_seconds() - start);
 }
 
