@@ -90,7 +90,7 @@ CREATE TABLE jobs (
     inputs TEXT, -- the hash of its registers, memory, init and arguments
     labels TEXT NOT NULL,
     error TEXT,
-    -- A copy of the first measurement if no other is judged, which spares a series a page a job:
+    -- A copy of the first measurement if no other is judged, for jobs_by_name:
     judged_key TEXT,
     judged_value REAL,
     judged_low REAL,
@@ -101,7 +101,9 @@ CREATE TABLE jobs (
     start TEXT
 ) STRICT;
 
-CREATE INDEX jobs_by_name ON jobs (name);
+-- Holds all that a series reads: one name's rows lie far apart, and would cost a page each.
+CREATE INDEX jobs_by_name ON jobs (name, ended, state, stable, mode, host, clock, inputs, labels, id,
+                                   code_hash, judged_key, judged_value, judged_low, judged_high);
 CREATE INDEX jobs_by_submitter ON jobs (submitter) WHERE submitter IS NOT NULL;
 CREATE INDEX jobs_by_batch ON jobs (batch, position, state, stable) WHERE batch IS NOT NULL;
 -- Few values each, so a search lists all values of the columns that it does not filter.
@@ -160,12 +162,13 @@ CREATE TRIGGER measurements_change AFTER UPDATE ON measurements BEGIN
     UPDATE jobs SET judged_key = NULL WHERE ended = old.job;
 END;
 
+-- With a rowid, since without one a row of over 1,000 bytes takes a further page.
 CREATE TABLE samples (
     job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
     position INTEGER NOT NULL, -- of the measurement
     kept TEXT NOT NULL, -- a JSON array, in the order taken
     PRIMARY KEY (job, position)
-) STRICT, WITHOUT ROWID;
+) STRICT;
 
 -- NULL is a counter that was not read.
 CREATE TABLE validation (

@@ -273,8 +273,9 @@ bool series_print(struct store *store, const struct series_query *query, FILE *o
                   struct error *err)
 {
     struct stored_jobs jobs;
-    const bool ok = store_read_jobs(store, &query->filter, query->key, query->limit, &jobs, err) &&
-                    (print_page(out, &jobs, query) || error_out_of_memory(err));
+    const bool ok =
+        store_read_series(store, &query->filter, query->key, query->limit, &jobs, err) &&
+        (print_page(out, &jobs, query) || error_out_of_memory(err));
 
     store_free_jobs(&jobs);
     return ok;

@@ -8,10 +8,9 @@
 #include "proto/bulk_json.h"
 #include "proto/macros.h"
 
-#define COLUMNS                                                                                    \
-    "ended, id, state, stable, mode, clock, inputs, code_hash, host, name, labels, error, "        \
-    "details,"                                                                                     \
-    " judged_key, judged_value, judged_low, judged_high"
+#define INDEXED_COLUMNS                                                                            \
+    "ended, id, state, stable, mode, clock, inputs, code_hash, host, name, labels, judged_key,"    \
+    " judged_value, judged_low, judged_high"
 
 enum column {
     ENDED,
@@ -25,9 +24,9 @@ enum column {
     HOST,
     NAME,
     LABELS,
-    FAULT,
-    DETAILS,
-    JUDGED_KEY
+    JUDGED_KEY,
+    FAULT = JUDGED_KEY + 4,
+    DETAILS
 };
 
 static bool copy_text(sqlite3_stmt *row, int column, char **out)
@@ -172,8 +171,8 @@ static bool add_job(struct database *db, sqlite3_stmt *row, const char *key,
            read_values(db, row, key, job) && read_outputs(db, sql_column_text(row, DETAILS), job);
 }
 
-bool store_read_jobs(struct store *store, const struct result_filter *filter, const char *key,
-                     size_t limit, struct stored_jobs *out, struct error *err)
+static bool read_jobs(struct store *store, const struct result_filter *filter, const char *columns,
+                      const char *key, size_t limit, struct stored_jobs *out, struct error *err)
 {
     struct database *const db = store_borrow_reader(store, err);
     bool ok = true;
@@ -181,12 +180,24 @@ bool store_read_jobs(struct store *store, const struct result_filter *filter, co
     *out = (struct stored_jobs){.hosts = json_object()};
     if (!db)
         return false;
-    sqlite3_stmt *const row = store_search(db, filter, 0, limit + 1, COLUMNS);
+    sqlite3_stmt *const row = store_search(db, filter, 0, limit + 1, columns);
     while (ok && database_next(db, row)) {
         out->more = out->count == limit;
         ok = out->more || add_job(db, row, key, out);
     }
     return store_return_reader(store, db, err) && (ok || error_out_of_memory(err));
+}
+
+bool store_read_jobs(struct store *store, const struct result_filter *filter, const char *key,
+                     size_t limit, struct stored_jobs *out, struct error *err)
+{
+    return read_jobs(store, filter, INDEXED_COLUMNS ", error, details", key, limit, out, err);
+}
+
+bool store_read_series(struct store *store, const struct result_filter *filter, const char *key,
+                       size_t limit, struct stored_jobs *out, struct error *err)
+{
+    return read_jobs(store, filter, INDEXED_COLUMNS ", NULL, NULL", key, limit, out, err);
 }
 
 void store_free_jobs(struct stored_jobs *jobs)

@@ -42,6 +42,10 @@ struct stored_jobs {
 bool store_read_jobs(struct store *store, const struct result_filter *filter, const char *key,
                      size_t limit, struct stored_jobs *out, struct error *err);
 
+/* The same without errors and outputs, which for one name is several times faster. */
+bool store_read_series(struct store *store, const struct result_filter *filter, const char *key,
+                       size_t limit, struct stored_jobs *out, struct error *err);
+
 void store_free_jobs(struct stored_jobs *jobs);
 
 /* Whether its value is a count that is the same on every run. */

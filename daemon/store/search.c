@@ -29,7 +29,6 @@ struct search {
     struct database *db;
     const struct result_filter *filter;
     struct sql_value values[MAX_PARAMETERS + 1];
-    bool walks_few; /* of several filters, the one that is walked has fewer than SAMPLED_ROWS */
 };
 
 static bool filters_kind(const struct result_filter *filter)
@@ -177,17 +176,14 @@ static int choose_walk(struct search *search)
         narrow(search, walks, count, true);
         narrow(search, walks, count, false);
     }
-    search->walks_few = fewest < SAMPLED_ROWS;
     return best;
 }
 
-/* One name's jobs lie far apart in a common label's index, so that each costs a page there. Their
- * own rows are read anyway if they match. */
-static void add_label_test(sqlite3_str *sql, struct search *search, int walk, int label)
+/* One name's jobs lie far apart in a label's index, so that each would cost a page there. */
+static void add_label_test(sqlite3_str *sql, int walk, int label)
 {
     const int parameter = FIRST_LABEL_PARAMETER + 2 * label;
-    const bool in_row = walk == WALK_NAME && search->walks_few &&
-                        count_sample(search, label, SAMPLED_ROWS) == SAMPLED_ROWS;
+    const bool in_row = walk == WALK_NAME;
 
     sqlite3_str_appendf(
         sql, " AND EXISTS (SELECT 1 FROM %s other WHERE other.key = ?%d AND other.value = ?%d%s)",
@@ -216,7 +212,7 @@ static sqlite3_stmt *query_page(struct search *search, int walk, const char *col
         add_kind(sql, filter, false);
     for (int i = 0; i < (int)filter->label_count; i++)
         if (i != walk)
-            add_label_test(sql, search, walk, i);
+            add_label_test(sql, walk, i);
     sqlite3_str_appendf(sql, " ORDER BY %s LIMIT " ROWS,
                         walk >= 0 && !filter->batch ? "job DESC" : order);
     if (sorts)
