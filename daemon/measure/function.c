@@ -133,7 +133,7 @@ static void scramble(const struct study *study, struct snippet *snippet, uint8_t
     memcpy(contents, study->before, study->output_bytes);
     for (const struct output *output = study->outputs;
          output < study->outputs + study->output_count; output++) {
-        const struct mapping noise = {.random = {.seed = output->index, .bytes = 1}};
+        const struct mapping noise = {.random = {.seed = output->index, .bytes = 1, .count = 256}};
         struct mapping *mapping = snippet->mappings;
 
         if (!output->changed)

@@ -6,6 +6,11 @@
 #define GOLDEN_STEP 0x9e3779b97f4a7c15ULL
 
 typedef uint8_t chunk __attribute__((vector_size(16), aligned(1), may_alias));
+typedef uint64_t word_pair __attribute__((vector_size(16)));
+typedef int32_t int_quad __attribute__((vector_size(16)));
+typedef float float_quad __attribute__((vector_size(16)));
+typedef double double_pair __attribute__((vector_size(16)));
+typedef double double_quad __attribute__((vector_size(32)));
 
 /* Plain stores leave the lines in the cache, as a program that has just made its input would;
  * `rep movsb` may not. */
@@ -27,48 +32,78 @@ static uint64_t mix(uint64_t bits)
     return bits ^ bits >> 31;
 }
 
-static uint64_t random_value(const struct random_values *random, uint64_t bits)
-{
-    union {
-        uint64_t bits;
-        float narrow;
-        double wide;
-    } value = {bits};
+/* Two streams of xorshift128+, whose steps the core can overlap. */
+struct generator {
+    word_pair older, newer;
+};
 
-    if (random->class == VALUES_INTEGER)
-        return random->count
-                   ? random->first + (uint64_t)((unsigned __int128)bits * random->count >> 64)
-                   : bits;
-    const double number = random->low + random->width * ((double)(int64_t)(bits >> 11) * 0x1p-53);
-    if (random->bytes == sizeof(float))
-        value.narrow = (float)number;
-    else
-        value.wide = number;
-    return value.bits;
+static struct generator seed_generator(uint64_t seed, uint64_t round)
+{
+    const uint64_t state = mix(mix(seed + GOLDEN_STEP) + round);
+
+    return (struct generator){{mix(state + GOLDEN_STEP), mix(state + 2 * GOLDEN_STEP)},
+                              {mix(state + 3 * GOLDEN_STEP), mix(state + 4 * GOLDEN_STEP)}};
+}
+
+static inline word_pair draw(struct generator *generator)
+{
+    const word_pair first = generator->older ^ generator->older << 23, second = generator->newer;
+
+    *generator = (struct generator){second, first ^ second ^ first >> 18 ^ second >> 5};
+    return generator->newer + second;
+}
+
+/* Sixteen bytes of values. The time between two short calls is mostly spent here. */
+__attribute__((always_inline)) static inline chunk
+draw_chunk(struct generator *generator, const struct random_values *random, size_t bytes)
+{
+    const word_pair bits = draw(generator);
+    chunk values;
+
+    if (random->class == VALUES_FLOATING && bytes == sizeof(float)) {
+        const double_quad fractions =
+            __builtin_convertvector((int_quad)bits & 0xffffff, double_quad) * 0x1p-24;
+        return (chunk) __builtin_convertvector(random->low + random->width * fractions, float_quad);
+    }
+    if (random->class == VALUES_FLOATING) {
+        const double_pair fractions = {(double)(int64_t)(bits[0] >> 11),
+                                       (double)(int64_t)(bits[1] >> 11)};
+        return (chunk)(random->low + random->width * (fractions * 0x1p-53));
+    }
+    if (random->count == (uint64_t)((unsigned __int128)1 << 8 * bytes))
+        return (chunk)bits;
+    for (size_t i = 0; i < sizeof values / bytes; i++) {
+        const uint64_t fraction = mix(bits[i % 2] + i * GOLDEN_STEP);
+        const uint64_t value =
+            random->first + (uint64_t)((unsigned __int128)fraction * random->count >> 64);
+        __builtin_memcpy((uint8_t *)&values + i * bytes, &value, bytes);
+    }
+    return values;
 }
 
 __attribute__((always_inline)) static inline void
-write_values(struct random_values random, uint64_t state, uint8_t *out, uint64_t size, size_t bytes)
+write_values(struct random_values random, uint64_t round, uint8_t *out, uint64_t size, size_t bytes)
 {
-    for (uint64_t done = 0; done < size; done += bytes) {
-        const uint64_t value = random_value(&random, mix(state += GOLDEN_STEP));
-        __builtin_memcpy(out + done, &value, bytes);
-    }
+    struct generator generator = seed_generator(random.seed, round);
+    uint64_t done = 0;
+
+    for (; done + sizeof(chunk) <= size; done += sizeof(chunk))
+        *(chunk *)(out + done) = draw_chunk(&generator, &random, bytes);
+    const chunk last = draw_chunk(&generator, &random, bytes);
+    copy(out + done, (const uint8_t *)&last, size - done);
 }
 
 static void write_random(const struct random_values *random, uint64_t round, uint8_t *out,
                          uint64_t size)
 {
-    const uint64_t state = mix(mix(random->seed + GOLDEN_STEP) + round);
-
     if (random->bytes == 1)
-        write_values(*random, state, out, size, 1);
+        write_values(*random, round, out, size, 1);
     else if (random->bytes == 2)
-        write_values(*random, state, out, size, 2);
+        write_values(*random, round, out, size, 2);
     else if (random->bytes == 4)
-        write_values(*random, state, out, size, 4);
+        write_values(*random, round, out, size, 4);
     else
-        write_values(*random, state, out, size, 8);
+        write_values(*random, round, out, size, 8);
 }
 
 void mapping_write(const struct mapping *mapping, struct address_range part, uint64_t round,

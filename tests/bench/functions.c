@@ -68,7 +68,7 @@ static struct daemon server;
 static json_t *make_buffer(enum input input, uint32_t size, const char *access, const char *name)
 {
     static const struct random_values values[] = {
-        [BYTES] = {.seed = 1, .bytes = 1},
+        [BYTES] = {.seed = 1, .bytes = 1, .count = 256},
         [FLOATS] = {.seed = 1, .bytes = 4, VALUES_FLOATING, .width = 1},
         [TEXT] = {.seed = 1, .bytes = 1, .first = 'a', .count = 26},
     };

@@ -25,6 +25,7 @@ enum {
     FIRM_PATIENCE_US = 300,
     PATIENCE_US = 1500,
     SCATTERED_SAMPLES = 200,
+    SHORT_CALL_PATIENCE_MS = 3,
     SLOW_CALL_SAMPLES = 120,
     SLOW_CALL_BUDGET_MS = 1000,
 };
@@ -240,8 +241,10 @@ static bool is_settled(const struct verdict *verdict, uint64_t elapsed_ticks)
                (!plan->fixed_precision && elapsed_ticks > patience_us * plan->ticks_per_ms / 1000);
     case DOUBT_SCATTERED:
         return !plan->fixed_precision && verdict->kept_count >= SCATTERED_SAMPLES;
+    case DOUBT_SHORT_PASS: /* never stable, but a comparison can still use a tight value */
+        return !plan->refills.count || verdict->precise ||
+               elapsed_ticks > SHORT_CALL_PATIENCE_MS * plan->ticks_per_ms;
     case DOUBT_DRIFT:
-    case DOUBT_SHORT_PASS:
     case DOUBT_STILL_LEARNING:
     case DOUBT_LEARNED_PASS:
         return true;
