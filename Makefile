@@ -79,8 +79,7 @@ $(BUILD)/snipbenchd: $(call objects,daemon/main.c) $(BUILD)/daemon.a
 $(BUILD)/snipbench: $(call objects,$(CLIENT) $(PROTO))
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLIENT_LIBS) -o $@
 
-# The runner has no C library and no sanitizer, and the daemon embeds it. It is linked at
-# SANDBOX_IMAGE_ADDRESS.
+# The runner has no C library and no sanitizer, and the daemon embeds it.
 RUNNER := $(wildcard daemon/sandbox/runner/*.[cS] daemon/measure/child/*.[cS]) \
 	$(addprefix daemon/measure/,layout.c mapping.c statistics.c verdict.c)
 RUNNER_FLAGS := -O2 -g -fPIE -fvisibility=hidden -fno-stack-protector -fcf-protection=none \
@@ -93,9 +92,8 @@ $(BUILD)/runner/%.o: %
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(STRICT) $(RUNNER_FLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/runner/runner: $(RUNNER:%=$(BUILD)/runner/%.o)
-	$(CC) -static -nostdlib -s -Wl,-Ttext-segment=0x6b6b40000000,--no-relax,-z,noseparate-code \
-		$^ -o $@
+$(BUILD)/runner/runner: daemon/sandbox/runner/runner.ld $(RUNNER:%=$(BUILD)/runner/%.o)
+	$(CC) -static -nostdlib -s -Wl,--build-id=none,--no-relax -T $^ -o $@
 
 $(BUILD)/obj/daemon/sandbox/runner.o: $(BUILD)/runner/runner
 

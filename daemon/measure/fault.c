@@ -332,7 +332,7 @@ bool fault_check(const struct analysis *analysis, const struct findings *finding
                          "the job's process was killed from outside, perhaps for want of memory");
     if (!exited && end.detail != SIGSYS)
         return error_set(err, ERROR_MEMORY_FAULT, "the snippet damaged the harness, which died: %s",
-                         sigdescr_np(end.detail));
+                         sigdescr_np((int)end.detail));
     if (exited && end.detail && findings->valid && report->stage == STAGE_SETTING_UP)
         return error_set(err, ERROR_INTERNAL, "the sandbox could not be set up");
     return error_set(err, ERROR_FORBIDDEN_SYSCALL,

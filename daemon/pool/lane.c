@@ -97,7 +97,7 @@ bool pool_is_overdue(struct pool *pool)
     return false;
 }
 
-static void note_started(void *context)
+static void note_started(void *context, int64_t started_us)
 {
     struct lane *const lane = context;
     struct pool *const pool = lane->worker->pool;
@@ -105,7 +105,7 @@ static void note_started(void *context)
     allow_one_run(lane);
     if (lane->started_us)
         return;
-    lane->started_us = clock_now_us(CLOCK_MONOTONIC);
+    lane->started_us = started_us;
     pthread_mutex_lock(&pool->lock);
     queue_set_state(&pool->queue, queue_find(&pool->queue, &lane->task.ref),
                     queue_index(&lane->task.ref), SLOT_RUNNING);

@@ -45,11 +45,11 @@ struct errand {
     bool has_thread;
 };
 
-static void note_start(void *context)
+static void note_start(void *context, int64_t started_us)
 {
     struct errand *const errand = context;
 
-    errand->started_us = clock_now_us(CLOCK_MONOTONIC);
+    errand->started_us = started_us;
 }
 
 /* The caller frees out either way. */

@@ -26,6 +26,7 @@ enum {
     MOST_LOST_RUNNING = 3,
     MOST_LOST_WAITING = 100,
     MOST_CPUS = 8192,
+    QUIET_MS = 20,
 };
 
 struct runner {
@@ -186,31 +187,28 @@ static bool submit(struct runner *runner, enum ticket_queue queue, struct ticket
     return ok;
 }
 
-static enum attempt await_end(int channel, const struct run_control *control,
+/* For the first quiet_ms only the channel's end wakes this thread. A short run thus wakes it once,
+ * and waking another core costs the runner's as much as a few samples. */
+static enum attempt await_end(int channel, const struct run_control *control, int quiet_ms,
                               struct ticket_reply *reply)
 {
-    struct pollfd watched[] = {{channel, POLLIN, 0}, {control->cancel_fd, POLLIN, 0}};
+    struct pollfd watched[] = {{channel, 0, 0}, {control->cancel_fd, POLLIN, 0}};
     bool started = false;
 
+    poll(watched, COUNT_OF(watched), quiet_ms);
+    watched[0].events = POLLIN;
     while (TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), -1)) >= 0) {
-        if (watched[1].revents) {
-            shutdown(channel, SHUT_WR);
-            watched[1].fd = -1;
-            /* The runner drops the ticket when it gets there; a child is first seen to its end. */
-            if (!started) {
-                reply->event = TICKET_CANCELLED;
-                return ATTEMPT_ENDED;
-            }
+        if (!watched[0].revents) {
+            reply->event = TICKET_CANCELLED;
+            return ATTEMPT_ENDED;
         }
-        if (!watched[0].revents)
-            continue;
-        if (TEMP_FAILURE_RETRY(recv(channel, reply, sizeof *reply, 0)) != sizeof *reply)
+        if (TEMP_FAILURE_RETRY(read(channel, reply, sizeof *reply)) != sizeof *reply)
             break;
         if (reply->event != TICKET_STARTED)
             return ATTEMPT_ENDED;
         started = true;
         if (control->on_start)
-            control->on_start(control->context);
+            control->on_start(control->context, reply->detail);
     }
     return started ? ATTEMPT_LOST_RUNNING : ATTEMPT_LOST_WAITING;
 }
@@ -249,14 +247,15 @@ static enum attempt attempt_run(struct runner *runner, const struct run_request 
     int channel[2];
 
     out->memory_fd = memory_create(request);
-    if (out->memory_fd < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) != 0) {
+    if (out->memory_fd < 0 || pipe2(channel, O_CLOEXEC) != 0) {
         error_system(err, "hand the job to the runner");
         return ATTEMPT_FAILED;
     }
     const int fds[] = {[TICKET_MEMORY] = out->memory_fd, [TICKET_CHANNEL] = channel[1]};
     const bool sent = submit(runner, control->bulk ? QUEUE_BULK : QUEUE_SINGLE, ticket, fds, err);
     close(channel[1]);
-    const enum attempt attempt = sent ? await_end(channel[0], control, &out->end) : ATTEMPT_FAILED;
+    const enum attempt attempt =
+        sent ? await_end(channel[0], control, QUIET_MS, &out->end) : ATTEMPT_FAILED;
     close(channel[0]);
 
     if (attempt != ATTEMPT_ENDED)
@@ -264,7 +263,8 @@ static enum attempt attempt_run(struct runner *runner, const struct run_request 
     if (out->end.event == TICKET_CANCELLED)
         error_set(err, ERROR_CANCELLED, "the job was cancelled");
     else if (out->end.event == TICKET_FORK_FAILED)
-        error_set(err, ERROR_INTERNAL, "the runner cannot fork: %s", strerror(out->end.detail));
+        error_set(err, ERROR_INTERNAL, "the runner cannot fork: %s",
+                  strerror((int)out->end.detail));
     else
         return ATTEMPT_ENDED;
     return ATTEMPT_FAILED;
@@ -300,7 +300,7 @@ static enum attempt attempt_loan(struct runner *runner, const struct run_control
     struct ticket_reply reply = {0};
     int channel[2];
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) != 0) {
+    if (pipe2(channel, O_CLOEXEC) != 0) {
         error_system(err, "ask the runner for its core");
         return ATTEMPT_FAILED;
     }
@@ -308,12 +308,11 @@ static enum attempt attempt_loan(struct runner *runner, const struct run_control
     const bool sent =
         submit(runner, control->bulk ? QUEUE_BULK : QUEUE_SINGLE, (struct ticket){0}, fds, err);
     close(channel[1]);
-    enum attempt attempt = sent ? await_end(channel[0], control, &reply) : ATTEMPT_FAILED;
+    enum attempt attempt = sent ? await_end(channel[0], control, 0, &reply) : ATTEMPT_FAILED;
     if (attempt == ATTEMPT_ENDED &&
         !(reply.event == TICKET_LENT ? work_on_core(runner->cpu, work, context, err)
                                      : error_set(err, ERROR_CANCELLED, "the job was cancelled")))
         attempt = ATTEMPT_FAILED;
-    shutdown(channel[0], SHUT_WR);
     close(channel[0]);
     return attempt;
 }

@@ -1,4 +1,5 @@
 /* What a snippet that knows our source still cannot do. */
+#include <elf.h>
 #include <glob.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -18,7 +19,7 @@
 /* The instruction hides in an immediate, where only seccomp can stop it. */
 #define HIDDEN(bytes) "lea r11, [rip + 1f + 1]\\njmp r11\\n1: .byte 0xb8, " bytes ", 0x90, 0x90\\n"
 
-/* Leaves in r15 the address of the runner's "syscall; ret". */
+/* Leaves in r15 the address of the harness's "syscall; ret". */
 #define FIND_STUB                                                                                  \
     "movabs r15, 0x6b6b40000000\\n1: inc r15\\nmov r14d, [r15]\\nand r14d, 0xffffff\\n"            \
     "cmp r14d, 0xc3050f\\njne 1b\\n"
@@ -82,7 +83,39 @@ START_TEST(the_stub_kills_for_any_call_but_its_own)
     check_stub("trap", SYS_getrusage, RUSAGE_THREAD, 0, 0, 0);
     for (int number = 0; number < 480; number++)
         if (number != SYS_rt_sigreturn && number != SYS_URETPROBE && number != SYS_UPROBE)
-            check_stub("forbidden_syscall", number, (uint64_t)-100, 0, 0, 0);
+            check_stub(number == SYS_read ? "trap" : "forbidden_syscall", number, (uint64_t)-100, 0,
+                       0, 0);
+}
+END_TEST
+
+/* The runner's own stub, which may make more calls, has the last page of the program's code. */
+static uint64_t runner_stub_page(void)
+{
+    FILE *const file = fopen(BUILD_DIR "/runner/runner", "re");
+    struct {
+        Elf64_Ehdr file;
+        Elf64_Phdr code;
+    } headers;
+    uint8_t page[PAGE_BYTES];
+
+    ck_assert(file && fread(&headers, sizeof headers, 1, file) == 1);
+    const uint64_t offset = headers.code.p_filesz - PAGE_BYTES;
+    ck_assert(fseek(file, (long)(headers.code.p_offset + offset), SEEK_SET) == 0 &&
+              fread(page, sizeof page, 1, file) == 1 &&
+              memmem(page, sizeof page, "\x0f\x05\xc3", 3));
+    fclose(file);
+    return headers.code.p_vaddr + offset;
+}
+
+START_TEST(the_runners_stub_is_gone_and_cannot_come_back)
+{
+    const uint64_t page = runner_stub_page();
+
+    measuring_done("{'asm': 'movabs rax, %#" PRIx64 "\\nmov al, [rax]'}", page - 1);
+    measuring_failed("memory_fault", "", "{'asm': 'movabs rax, %#" PRIx64 "\\nmov al, [rax]'}",
+                     page);
+    check_stub("forbidden_syscall", SYS_mmap, page, PAGE_BYTES, PROT_READ | PROT_WRITE,
+               CONFINE_MMAP_FLAGS);
 }
 END_TEST
 
@@ -132,8 +165,8 @@ static const char *search_for_secret(uint64_t start, const char *memory)
 START_TEST(a_job_leaves_nothing_for_the_next)
 {
     const char *const secret = "{'address': '0x30000', 'size': 4096, 'fill': 'c25ee7c25ee7c25e'}";
-    const uint64_t places[] = {SANDBOX_IMAGE_ADDRESS, SANDBOX_SHARED_ADDRESS, DEFAULT_CODE_ADDRESS,
-                               0x30000};
+    const uint64_t places[] = {SANDBOX_IMAGE_ADDRESS, runner_stub_page() + PAGE_BYTES,
+                               SANDBOX_SHARED_ADDRESS, DEFAULT_CODE_ADDRESS, 0x30000};
 
     ck_assert_str_eq(search_for_secret(SANDBOX_SHARED_ADDRESS, secret), "trap");
     measuring_done(
@@ -183,6 +216,17 @@ static long status_number(pid_t pid, const char *field)
     return found ? strtol(found + strlen(field), NULL, 10) : -1;
 }
 
+/* The cap comes with the last step of confinement. */
+static bool is_capped(pid_t pid)
+{
+    static const char field[] = "Max address space";
+    char limits[4096];
+
+    read_proc(pid, "limits", limits, sizeof limits);
+    const char *const found = strstr(limits, field);
+    return found && strtoull(found + strlen(field), NULL, 10) > 0;
+}
+
 /* Waits for a confined process whose grandparent is the daemon. */
 static pid_t find_confined_child(pid_t except)
 {
@@ -198,8 +242,7 @@ static pid_t find_confined_child(pid_t except)
 
             read_proc(pid, "comm", name, sizeof name);
             if (pid != except && strcmp(name, "snipbench-run\n") == 0 &&
-                status_number(parent, "PPid:") == measuring_daemon.pid &&
-                status_number(pid, "Seccomp_filters:") > status_number(parent, "Seccomp_filters:"))
+                status_number(parent, "PPid:") == measuring_daemon.pid && is_capped(pid))
                 found = pid;
         }
         globfree(&processes);
@@ -221,6 +264,7 @@ START_TEST(the_child_has_nothing_of_the_daemon)
     glob_t descriptors;
 
     ck_assert_int_eq(status_number(child, "NoNewPrivs:"), 1);
+    ck_assert_int_eq(status_number(child, "Seccomp:"), 2);
     ck_assert_uint_eq(read_proc(child, "environ", text, sizeof text), 0);
     ck_assert_uint_gt(read_proc(child, "maps", text, sizeof text), 0);
     for (const char *line = strtok(text, "\n"); line; line = strtok(NULL, "\n")) {
@@ -278,6 +322,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_stub_kills_for_any_call_but_its_own);
     tcase_add_test(tests, the_stub_maps_only_fresh_pages_of_data);
     tcase_add_test(tests, the_stubs_memory_is_capped);
+    tcase_add_test(tests, the_runners_stub_is_gone_and_cannot_come_back);
     tcase_add_test(tests, a_job_leaves_nothing_for_the_next);
     tcase_add_test(tests, a_forged_report_harms_no_one_else);
     tcase_add_test(tests, a_runner_that_dies_is_replaced_and_its_job_is_not_retried_for_ever);

@@ -100,9 +100,9 @@ enter_signal:
     clear_flags
     jmp signals_handle
 
-    .data
+    .bss
     .balign 8
 harness_rsp:
-    .quad 0
+    .space 8
 
     .section .note.GNU-stack, "", @progbits

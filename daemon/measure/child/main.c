@@ -55,12 +55,8 @@ void payload_run(void *shared, int shared_fd)
     const uint64_t job_bytes = memory_set_up() + mappings_set_up();
     meter_set_up();
 
-    const struct confinement rules = {
-        .address_space_bytes = RUNNER_BYTES + plan->shared_size + plan->code_capacity + job_bytes +
-                               (uint64_t)LIMIT_MAPPED_PAGES * PAGE_BYTES,
-        .has_counters = plan->events.count > 0,
-    };
-    const int64_t status = confine_enter(&rules);
+    const int64_t status = confine_enter(RUNNER_BYTES + plan->shared_size + plan->code_capacity +
+                                         job_bytes + (uint64_t)LIMIT_MAPPED_PAGES * PAGE_BYTES);
     if (status != 0)
         child_fail_setup(SETUP_CONFINEMENT, status);
 

@@ -29,8 +29,9 @@ static struct {
     uint32_t walked_pages;
     uint64_t walk_limit_from;
     struct page *changed;
-    struct page pages[MAX_PAGES];
 } memory;
+
+PLACED(huge) static struct page pages[MAX_PAGES];
 
 static void lay_over(const struct overlay *overlay, uint64_t line_address, uint8_t *line)
 {
@@ -89,7 +90,7 @@ static uint64_t lines_under(const struct overlay *overlay, uint64_t page_address
 
 static void add_page(uint64_t address, enum page_fill fill, struct span overlays)
 {
-    struct page *const page = &memory.pages[memory.page_count++];
+    struct page *const page = &pages[memory.page_count++];
     const struct overlay *first = PLAN_ARRAY(child.plan, const struct overlay, overlays);
     const struct overlay *const all_end = first + overlays.count;
 
@@ -155,7 +156,7 @@ void memory_use_start(const struct plan_start *start)
         page->changed_lines = 0;
     memory.changed = NULL;
     while (memory.page_count > memory.job_page_count)
-        SYS(munmap, memory.pages[--memory.page_count].address, PAGE_BYTES);
+        SYS(munmap, pages[--memory.page_count].address, PAGE_BYTES);
     child.report->page_count = 0;
     memory.walked_pages = 0;
     memory.start = start;
@@ -229,7 +230,7 @@ bool memory_find_changes(void)
     bool found = false;
 
     for (uint32_t i = 0; child.plan->restores_memory && i < memory.page_count; i++) {
-        struct page *const page = &memory.pages[i];
+        struct page *const page = &pages[i];
         const uint64_t fresh = differing_lines(page) & ~page->changed_lines;
 
         if (fresh && !page->changed_lines) {

@@ -32,8 +32,9 @@ static struct {
     bool lost;
     struct meter_reading begin;
     uint32_t group_count;
-    struct group groups[MAX_EVENTS + 1];
 } meter;
+
+PLACED(sparse_head) static struct group groups[MAX_EVENTS + 1];
 
 /* A pinned group that does not get the PMU reads as the end of a file. */
 static bool read_group(const struct group *group, uint64_t *counts)
@@ -100,7 +101,7 @@ void meter_end(void)
 
 bool meter_counts_cycles(void)
 {
-    return meter.groups[0].members.size > 0;
+    return groups[0].members.size > 0;
 }
 
 uint64_t meter_elapsed_clock(void)
@@ -115,7 +116,7 @@ uint32_t meter_group_count(void)
 
 const struct meter_group *meter_start_group(uint32_t index)
 {
-    const struct group *const group = &meter.groups[index];
+    const struct group *const group = &groups[index];
 
     meter.counting = group;
     meter.lost = group->members.size && SYS(ioctl, group->leader, PERF_EVENT_IOC_ENABLE) < 0;
@@ -141,7 +142,7 @@ bool meter_is_lost(void)
 
 void meter_give_up_cycles(void)
 {
-    meter.groups[0].members.size = 0;
+    groups[0].members.size = 0;
     meter.lost = false;
 }
 
@@ -161,7 +162,7 @@ static counter_page map_counter_page(uint32_t event, int64_t fd)
  * that, since the kernel then overlooks counters that others hold, such as its watchdog. */
 static bool join_last_group(uint32_t event)
 {
-    struct group *const group = &meter.groups[meter.group_count - 1];
+    struct group *const group = &groups[meter.group_count - 1];
     struct count *const count = &PLAN_ARRAY(child.plan, struct count, child.plan->counts)[event];
     const uint32_t position = group->members.size;
     struct perf_event_attr attr = *event_attr(event);
@@ -210,7 +211,7 @@ void meter_set_up(void)
     if (plan->has_clock)
         join_last_group(0);
     for (uint32_t event = plan->has_clock; event < plan->events.count; event++) {
-        if (may_join(&meter.groups[meter.group_count - 1].members, event) && join_last_group(event))
+        if (may_join(&groups[meter.group_count - 1].members, event) && join_last_group(event))
             continue;
         meter.group_count++;
         if (!join_last_group(event))

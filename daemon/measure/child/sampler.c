@@ -11,7 +11,6 @@
 #include "daemon/measure/child/shuffle.h"
 #include "daemon/measure/verdict.h"
 #include "daemon/sandbox/runner/sys.h"
-#include "proto/limits.h"
 #include "proto/macros.h"
 
 enum {
@@ -40,7 +39,6 @@ struct interruptions {
 };
 
 static float empty_clock;
-static float verdict_room[2 * LIMIT_SAMPLES];
 
 /* Perf's own count of context switches needs privilege, and is always 0 without it. */
 static struct interruptions count_interruptions(void)
@@ -197,9 +195,12 @@ static void take_sample(const struct meter_group *group, struct reference *refer
 static struct verdict judge(void)
 {
     const struct plan *const plan = child.plan;
+    const uint32_t count = child.report->sample_count;
+    /* A few samples then touch no new page. */
+    float *const room = __builtin_alloca(2 * sizeof *room * count);
 
-    return verdict_judge(plan, child.report, PLAN_ARRAY(plan, struct sample, plan->samples),
-                         verdict_room, verdict_room + child.report->sample_count);
+    return verdict_judge(plan, child.report, PLAN_ARRAY(plan, struct sample, plan->samples), room,
+                         room + count);
 }
 
 static void measure_empty_pass(void)

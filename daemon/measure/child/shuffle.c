@@ -1,10 +1,11 @@
 #include "daemon/measure/child/shuffle.h"
 
 #include "daemon/measure/address_map.h"
+#include "daemon/sandbox/runner/sys.h"
 
 enum { FILLER_PAGES = 24, FEWEST_FILLERS = 16 };
 
-static _Alignas(PAGE_BYTES) volatile uint8_t filler[FILLER_PAGES][PAGE_BYTES];
+PLACED(sparse) static _Alignas(PAGE_BYTES) volatile uint8_t filler[FILLER_PAGES][PAGE_BYTES];
 
 void shuffle_prepare(void)
 {

@@ -10,7 +10,7 @@
 #include "proto/macros.h"
 
 /* A snippet's rsp may be anything. A signal frame with AMX state takes 12 KiB, and frames nest. */
-static _Alignas(PAGE_BYTES) char handler_stack[65536];
+PLACED(sparse) static _Alignas(PAGE_BYTES) char handler_stack[65536];
 
 bool signals_install(void)
 {

@@ -11,16 +11,15 @@
 #include "daemon/sandbox/runner/sys.h"
 #include "proto/macros.h"
 
-enum { MAX_CONDITIONS = 3, MAX_FILTER_LENGTH = 128 };
+enum { MAX_CONDITIONS = 3, MAX_FILTER_LENGTH = 256 };
 
 struct condition {
     uint32_t argument;
     uint64_t value;
 };
 
-struct allowed_call {
+struct call_pattern {
     uint32_t number;
-    bool needs_counters;
     uint32_t condition_count;
     struct condition conditions[MAX_CONDITIONS];
 };
@@ -49,18 +48,25 @@ static void require_quad(struct filter *filter, size_t offset, uint64_t value, u
     require_word(filter, offset + 4, (uint32_t)(value >> 32), otherwise);
 }
 
-static void require_stub(struct filter *filter)
+/* The rules up to end_stub, which takes the result, hold for calls from this stub alone. */
+static uint16_t begin_stub(struct filter *filter, const char *stub_end)
 {
-    enum { REFUSAL = 7 };
+    const uint16_t skip = filter->length + 5;
 
-    require_word(filter, offsetof(struct seccomp_data, arch), AUDIT_ARCH_X86_64, REFUSAL);
-    require_quad(filter, offsetof(struct seccomp_data, instruction_pointer),
-                 (uintptr_t)sys_stub_end, REFUSAL);
+    require_quad(filter, offsetof(struct seccomp_data, instruction_pointer), (uintptr_t)stub_end,
+                 skip);
     emit(filter, BPF_JMP | BPF_JA, 1, 0);
-    emit(filter, BPF_RET | BPF_K, SECCOMP_RET_TRAP, 0);
+    emit(filter, BPF_JMP | BPF_JA, 0, 0);
+    return skip;
 }
 
-static void allow(struct filter *filter, const struct allowed_call *call)
+static void end_stub(struct filter *filter, uint16_t skip)
+{
+    emit(filter, BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS, 0);
+    filter->code[skip].k = filter->length - skip - 1U;
+}
+
+static void add_rule(struct filter *filter, const struct call_pattern *call, uint32_t action)
 {
     const uint32_t next_rule = filter->length + 3U + 4 * call->condition_count;
 
@@ -71,38 +77,94 @@ static void allow(struct filter *filter, const struct allowed_call *call)
                      offsetof(struct seccomp_data, args) + sizeof(uint64_t) * condition->argument,
                      condition->value, next_rule);
     }
-    emit(filter, BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0);
+    emit(filter, BPF_RET | BPF_K, action, 0);
 }
 
-int64_t confine_enter(const struct confinement *rules)
+static uint64_t runner_stub_page(void)
 {
-    enum { WRITABLE = PROT_READ | PROT_WRITE };
+    return ROUND_DOWN((uintptr_t)sys_runner_stub_end, PAGE_BYTES);
+}
 
-    /* A snippet can jump to the stub, so each of these touches nothing but the child itself. */
-    const struct allowed_call calls[] = {
-        {SYS_getrusage, false, 1, {{0, RUSAGE_THREAD}}},
-        {.number = SYS_read, .needs_counters = true},
+/* A snippet can jump to this stub, so each of its calls touches nothing but the child itself. A
+ * child's only descriptors are its counters. */
+static void add_harness_rules(struct filter *filter)
+{
+    static const struct call_pattern allowed[] = {
+        {SYS_getrusage, 1, {{0, RUSAGE_THREAD}}},
+        {.number = SYS_read},
         {.number = SYS_rt_sigreturn},
-        {SYS_mmap, false, 3, {{1, PAGE_BYTES}, {2, WRITABLE}, {3, CONFINE_MMAP_FLAGS}}},
-        {SYS_munmap, false, 1, {{1, PAGE_BYTES}}},
-        {SYS_ioctl, true, 1, {{1, PERF_EVENT_IOC_ENABLE}}},
-        {SYS_ioctl, true, 1, {{1, PERF_EVENT_IOC_DISABLE}}},
+        {SYS_mmap, 3, {{1, PAGE_BYTES}, {2, PROT_READ | PROT_WRITE}, {3, CONFINE_MMAP_FLAGS}}},
+        {SYS_munmap, 1, {{1, PAGE_BYTES}}},
+        {SYS_ioctl, 1, {{1, PERF_EVENT_IOC_ENABLE}}},
+        {SYS_ioctl, 1, {{1, PERF_EVENT_IOC_DISABLE}}},
         {.number = SYS_exit_group},
     };
+    const uint16_t skip = begin_stub(filter, sys_harness_stub_end);
+
+    /* Where the CPU's no-execute bit is turned off, even a page of data could stand in for it. */
+    add_rule(filter, &(struct call_pattern){SYS_mmap, 1, {{0, runner_stub_page()}}},
+             SECCOMP_RET_KILL_PROCESS);
+    for (size_t i = 0; i < COUNT_OF(allowed); i++)
+        add_rule(filter, &allowed[i], SECCOMP_RET_ALLOW);
+    end_stub(filter, skip);
+}
+
+/* What the runner does, and a child before it has run a submitted byte. */
+static void add_runner_rules(struct filter *filter)
+{
+    static const uint32_t allowed[] = {
+        SYS_ppoll,
+        SYS_poll,
+        SYS_read,
+        SYS_write,
+        SYS_close,
+        SYS_recvmsg,
+        SYS_clone,
+        SYS_wait4,
+        SYS_kill,
+        SYS_clock_gettime,
+        SYS_prctl,
+        SYS_getppid,
+        SYS_mmap,
+        SYS_mprotect,
+        SYS_mremap,
+        SYS_arch_prctl,
+        SYS_close_range,
+        SYS_setrlimit,
+        SYS_perf_event_open,
+        SYS_ioctl,
+        SYS_exit_group,
+        SYS_restart_syscall,
+    };
+    const uint16_t skip = begin_stub(filter, sys_runner_stub_end);
+
+    for (size_t i = 0; i < COUNT_OF(allowed); i++)
+        add_rule(filter, &(struct call_pattern){.number = allowed[i]}, SECCOMP_RET_ALLOW);
+    end_stub(filter, skip);
+}
+
+bool confine_install_filter(void)
+{
     struct filter filter;
 
     filter.length = 0;
-    require_stub(&filter);
-    for (size_t i = 0; i < COUNT_OF(calls); i++)
-        if (rules->has_counters || !calls[i].needs_counters)
-            allow(&filter, &calls[i]);
-    emit(&filter, BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS, 0);
+    require_word(&filter, offsetof(struct seccomp_data, arch), AUDIT_ARCH_X86_64, 3);
+    emit(&filter, BPF_JMP | BPF_JA, 1, 0);
+    emit(&filter, BPF_RET | BPF_K, SECCOMP_RET_TRAP, 0);
+    add_harness_rules(&filter);
+    add_runner_rules(&filter);
+    emit(&filter, BPF_RET | BPF_K, SECCOMP_RET_TRAP, 0);
 
-    const struct rlimit space = {rules->address_space_bytes, rules->address_space_bytes};
-    const int64_t status = SYS(setrlimit, RLIMIT_AS, &space);
-    if (status < 0)
-        return status;
     /* Without SPEC_ALLOW some kernels turn store bypass off, which slows loads many times over. */
     const struct sock_fprog program = {.len = filter.length, .filter = filter.code};
-    return SYS(seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program);
+    return SYS(seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program) == 0;
+}
+
+int64_t confine_enter(uint64_t address_space_bytes)
+{
+    const struct rlimit space = {address_space_bytes, address_space_bytes};
+    const int64_t status = SYS(setrlimit, RLIMIT_AS, &space);
+
+    sys_stub = sys_harness_stub;
+    return status < 0 ? status : SYS(munmap, runner_stub_page(), PAGE_BYTES);
 }

@@ -11,12 +11,11 @@ enum {
     CONFINE_MMAP_FLAGS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_POPULATE,
 };
 
-struct confinement {
-    uint64_t address_space_bytes;
-    bool has_counters; /* allows reading, starting and stopping them */
-};
+/* In the runner, whose children inherit it: installing a filter costs a tenth of a short job. From
+ * here on a system call from anywhere but the two stubs is not made and raises SIGSYS, so that a
+ * child can say where it was. Through a stub, a call that is not on its list kills the process. */
+bool confine_install_filter(void);
 
-/* From here on a system call from anywhere but sys_call is not made and raises SIGSYS, so that the
- * child can say where it was. Through sys_call, any but a few harmless ones kills the process.
- * Returns 0 or -errno. */
-int64_t confine_enter(const struct confinement *rules);
+/* In a child. Caps its memory and takes away the runner's stub, which leaves it a few harmless
+ * calls. Returns 0 or -errno. */
+int64_t confine_enter(uint64_t address_space_bytes);

@@ -2,22 +2,27 @@
  * tickets from the daemon, forks a child for each, and kills the child at its timeout. It stays
  * this small because every page and mapping that it has makes each fork slower. */
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 
+#include "daemon/sandbox/runner/confine.h"
 #include "daemon/sandbox/runner/payload.h"
 #include "daemon/sandbox/runner/sys.h"
 #include "daemon/sandbox/ticket.h"
 #include "proto/limits.h"
+#include "proto/macros.h"
 
 /* How long a child has, after SIGALRM, to note where it was. */
 enum { GRACE_MS = 20 };
+
+enum { CHILD_SIGNALS_FD = QUEUE_COUNT };
 
 struct order {
     struct ticket ticket;
@@ -57,9 +62,17 @@ static enum ticket_queue next_queue(enum ticket_queue last)
 
 static void reply(const struct order *order, enum ticket_event event, int64_t detail)
 {
-    const struct ticket_reply message = {event, (int32_t)detail};
+    const struct ticket_reply message = {event, detail};
 
-    SYS(sendto, order->fds[TICKET_CHANNEL], &message, sizeof message, MSG_NOSIGNAL);
+    SYS(write, order->fds[TICKET_CHANNEL], &message, sizeof message);
+}
+
+static void reply_started(const struct order *order)
+{
+    struct timespec now = {0};
+
+    SYS(clock_gettime, CLOCK_MONOTONIC, &now);
+    reply(order, TICKET_STARTED, now.tv_sec * 1000000 + now.tv_nsec / 1000);
 }
 
 static _Noreturn void become_child(const struct order *order, int64_t runner_pid)
@@ -71,23 +84,44 @@ static _Noreturn void become_child(const struct order *order, int64_t runner_pid
     payload_run((void *)SANDBOX_SHARED_ADDRESS, order->fds[TICKET_MEMORY]);
 }
 
-static void supervise(const struct order *order, int64_t pid, int pidfd)
+enum waiting { WAIT_ENDED, WAIT_EXPIRED, WAIT_CANCELLED };
+
+/* A signalfd is cheaper than a pidfd for each child, but also reports one that was only stopped. */
+static enum waiting await_child(int64_t pid, int channel, uint64_t timeout_ms, int *status)
 {
-    struct pollfd watched[] = {{pidfd, POLLIN, 0}, {order->fds[TICKET_CHANNEL], POLLIN, 0}};
-    int status = 0;
+    struct pollfd watched[] = {{CHILD_SIGNALS_FD, POLLIN, 0}, {channel, 0, 0}};
+    /* The kernel counts it down. */
+    struct timespec left = {(time_t)(timeout_ms / 1000), (long)(timeout_ms % 1000 * 1000000)};
+    struct signalfd_siginfo ignored;
 
-    const bool timed_out = SYS(poll, watched, 2, order->ticket.timeout_ms) == 0;
-    const bool ended = watched[0].revents != 0;
-    if (timed_out) {
-        SYS(kill, pid, SIGALRM);
-        SYS(poll, watched, 1, GRACE_MS);
+    while (SYS(ppoll, watched, COUNT_OF(watched), &left) != 0) {
+        if (watched[1].revents)
+            return WAIT_CANCELLED;
+        SYS(read, CHILD_SIGNALS_FD, &ignored, sizeof ignored);
+        if (SYS(wait4, pid, status, WNOHANG) == pid)
+            return WAIT_ENDED;
     }
-    if (!ended)
-        SYS(kill, pid, SIGKILL);
-    SYS(wait4, pid, &status);
+    return WAIT_EXPIRED;
+}
 
-    if (!ended)
-        reply(order, timed_out ? TICKET_TIMED_OUT : TICKET_CANCELLED, 0);
+static void supervise(const struct order *order, int64_t pid)
+{
+    int status = 0;
+    const enum waiting first =
+        await_child(pid, order->fds[TICKET_CHANNEL], order->ticket.timeout_ms, &status);
+    enum waiting last = first;
+
+    if (first == WAIT_EXPIRED) {
+        SYS(kill, pid, SIGALRM);
+        last = await_child(pid, order->fds[TICKET_CHANNEL], GRACE_MS, &status);
+    }
+    if (last != WAIT_ENDED) {
+        SYS(kill, pid, SIGKILL);
+        SYS(wait4, pid, &status);
+    }
+
+    if (first != WAIT_ENDED)
+        reply(order, TICKET_TIMED_OUT, 0); /* after a cancel, nobody reads it */
     else if (WIFSIGNALED(status))
         reply(order, TICKET_SIGNALED, WTERMSIG(status));
     else
@@ -96,32 +130,33 @@ static void supervise(const struct order *order, int64_t pid, int pidfd)
 
 static void lend_core(const struct order *order)
 {
-    struct pollfd channel = {order->fds[TICKET_CHANNEL], POLLIN, 0};
+    struct pollfd channel = {order->fds[TICKET_CHANNEL], 0, 0};
 
-    reply(order, TICKET_STARTED, 0);
     reply(order, TICKET_LENT, 0);
     SYS(poll, &channel, 1, -1);
     SYS(close, order->fds[TICKET_MEMORY]);
-    SYS(close, order->fds[TICKET_CHANNEL]);
 }
 
 static void serve(const struct order *order, int64_t runner_pid)
 {
-    int pidfd = -1;
+    const int64_t pid = SYS(clone, SIGCHLD);
 
-    reply(order, TICKET_STARTED, 0);
-    const int64_t pid = SYS(clone, CLONE_PIDFD | SIGCHLD, 0, &pidfd);
     if (pid == 0)
         become_child(order, runner_pid);
     /* Closed early so that the daemon's core, not this one, frees the job's memory. */
     SYS(close, order->fds[TICKET_MEMORY]);
-    if (pid < 0) {
+    if (pid < 0)
         reply(order, TICKET_FORK_FAILED, -pid);
-    } else {
-        supervise(order, pid, pidfd);
-        SYS(close, pidfd);
-    }
-    SYS(close, order->fds[TICKET_CHANNEL]);
+    else
+        supervise(order, pid);
+}
+
+static bool watch_children(void)
+{
+    const uint64_t mask = 1ULL << (SIGCHLD - 1);
+
+    return SYS(rt_sigprocmask, SIG_BLOCK, &mask, 0, sizeof mask) == 0 &&
+           SYS(signalfd4, -1, &mask, sizeof mask, SFD_NONBLOCK) == CHILD_SIGNALS_FD;
 }
 
 static bool prepare(void)
@@ -135,9 +170,11 @@ static bool prepare(void)
 
     /* A service manager signals every process of the service; the daemon decides what stops. */
     return sys_set_handler(SIGTERM, (uintptr_t)SIG_IGN, 0) == 0 &&
-           SYS(close_range, QUEUE_COUNT, ~0U) == 0 && SYS(prctl, PR_SET_NO_NEW_PRIVS, 1) == 0 &&
-           SYS(prctl, PR_SET_DUMPABLE, 0) == 0 && SYS(setrlimit, RLIMIT_CORE, &none) == 0 &&
-           SYS(setrlimit, RLIMIT_FSIZE, &none) == 0 && payload_prepare();
+           sys_set_handler(SIGPIPE, (uintptr_t)SIG_IGN, 0) == 0 &&
+           SYS(close_range, QUEUE_COUNT, ~0U) == 0 && watch_children() &&
+           SYS(prctl, PR_SET_NO_NEW_PRIVS, 1) == 0 && SYS(prctl, PR_SET_DUMPABLE, 0) == 0 &&
+           SYS(setrlimit, RLIMIT_CORE, &none) == 0 && SYS(setrlimit, RLIMIT_FSIZE, &none) == 0 &&
+           payload_prepare() && confine_install_filter();
 }
 
 void runner_main(void)
@@ -152,9 +189,11 @@ void runner_main(void)
 
         queue = next_queue(queue);
         receive(queue, &order);
+        reply_started(&order);
         if (order.ticket.memory_size)
             serve(&order, runner_pid);
         else
             lend_core(&order);
+        SYS(close, order.fds[TICKET_CHANNEL]);
     }
 }

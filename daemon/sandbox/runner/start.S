@@ -1,4 +1,4 @@
-/* The runner's entry point, and the only syscall instruction in it. */
+/* The runner's entry point, and its two syscall instructions. */
 #include <sys/syscall.h>
 
     .intel_syntax noprefix
@@ -8,10 +8,12 @@
     .globl _start
 _start:
     lea rsp, [rip + stack_end]
+    lea rax, [rip + runner_stub]
+    mov [rip + sys_stub], rax
     call runner_main
     ud2
 
-    .globl sys_call, sys_stub_end
+    .globl sys_call
 sys_call:
     mov rax, rdi
     mov rdi, rsi
@@ -20,19 +22,31 @@ sys_call:
     mov r10, r8
     mov r8, r9
     mov r9, [rsp + 8]
-stub:
-    syscall
-sys_stub_end:
-    ret
+    jmp [rip + sys_stub]
 
-    .globl sys_signal_return
+    .globl sys_signal_return, sys_harness_stub, sys_harness_stub_end
 sys_signal_return:
     mov eax, SYS_rt_sigreturn
-    jmp stub
+sys_harness_stub:
+    syscall
+sys_harness_stub_end:
+    ret
+
+/* It has its page to itself. An instruction that starts on the page before cannot end here. */
+    .section .runner_stub, "ax"
+    .balign 4096, 0xcc
+    .globl sys_runner_stub_end
+    .space 64, 0xcc
+runner_stub:
+    syscall
+sys_runner_stub_end:
+    ret
+    .balign 4096, 0xcc
 
     .bss
-    .balign 4096
-    .space 32768
-stack_end:
+    .balign 8
+    .globl sys_stub
+sys_stub:
+    .space 8
 
     .section .note.GNU-stack, "", @progbits

@@ -13,8 +13,15 @@ int64_t sys_call(int64_t number, uint64_t a, uint64_t b, uint64_t c, uint64_t d,
              (uint64_t)(f))
 #define SYS(name, ...) SYS_CALL_PADDED(SYS_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
 
-/* The address after the program's one syscall instruction, as seccomp sees it. */
-extern const char sys_stub_end[];
+/* The two syscall instructions, by the address after each, which is what seccomp sees. */
+extern const char sys_runner_stub_end[], sys_harness_stub_end[];
+
+/* The one that sys_call uses: the runner's, until this is set to sys_harness_stub. */
+extern const char *sys_stub;
+extern const char sys_harness_stub[];
+
+/* Places a large array apart from the small variables; runner.ld has the order. */
+#define PLACED(kind) __attribute__((section(".bss." #kind)))
 
 /* Ends a signal handler. */
 void sys_signal_return(void);
