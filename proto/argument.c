@@ -39,7 +39,7 @@ static const json_t *member(const struct reader *reader, const char *name)
 
 static bool blame(const struct reader *reader, const char *name)
 {
-    return error_locate(reader->err, "%s/%s", reader->pointer, name);
+    return error_locate_member(reader->err, reader->pointer, name);
 }
 
 static bool refuse(const struct reader *reader, const char *name, const char *why)

@@ -79,7 +79,7 @@ bool error_invalid(struct error *err, const char *pointer, const char *format, .
 
 bool error_locate(struct error *err, const char *format, ...)
 {
-    char pointer[sizeof err->pointer];
+    char pointer[sizeof err->pointer] = "";
     va_list args;
 
     va_start(args, format);
@@ -88,6 +88,22 @@ bool error_locate(struct error *err, const char *format, ...)
     make_valid_text(pointer);
     error_set(err, err->code, "%s: %s", pointer + 1, err->message);
     memcpy(err->pointer, pointer, sizeof pointer);
+    return false;
+}
+
+/* RFC 6901. The message keeps the key as it was typed. */
+bool error_locate_member(struct error *err, const char *parent, const char *key)
+{
+    error_locate(err, "%s/%s", parent, key);
+    for (size_t at = strlen(parent) + 1; at < strlen(err->pointer); at++) {
+        char *const character = &err->pointer[at];
+
+        if ((*character != '/' && *character != '~') || at + 2 >= sizeof err->pointer)
+            continue;
+        memmove(character + 1, character, sizeof err->pointer - at - 2);
+        memcpy(character, *character == '/' ? "~1" : "~0", 2);
+    }
+    make_valid_text(err->pointer);
     return false;
 }
 

@@ -59,6 +59,9 @@ bool error_invalid(struct error *err, const char *pointer, const char *format, .
  * without the first slash. Returns false. */
 bool error_locate(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* As error_locate, for a member of the object at parent whose key users choose. */
+bool error_locate_member(struct error *err, const char *parent, const char *key);
+
 /* Puts text before the message, and keeps the rest of err. */
 void error_prefix(struct error *err, const char *prefix);
 

@@ -52,7 +52,7 @@ struct job {
     enum job_syntax syntax;
     struct bytes code;   /* SOURCE_HEX; empty if text is empty or malformed */
     const char *init;    /* NULL if not given */
-    struct bytes object; /* SOURCE_OBJECT */
+    struct bytes object; /* SOURCE_OBJECT; likewise */
     const char *symbol;  /* NULL if not given */
     /* SOURCE_OBJECT has at least one: "args", or each list of "arg_sets" in mode count. */
     struct argument_list *arg_sets;
@@ -74,18 +74,18 @@ struct job {
  * free. */
 bool job_parse(json_t *json, struct job *out, struct error *err);
 
-/* Refuses hex that is not hex, as ERROR_INVALID. For a job posted alone: in a batch, such a job
- * is queued and fails by itself. */
-bool job_check_hex(const struct job *job, struct error *err);
+/* Refuses hex that is not hex, or an object that is not base64, as ERROR_INVALID. For a job posted
+ * alone: in a batch, such a job is queued and fails by itself. */
+bool job_check_encoding(const struct job *job, struct error *err);
 
 /* Fails as ERROR_TOO_LARGE. */
 bool job_check_object_size(size_t size, struct error *err);
 
-/* Accepts a zeroed job. */
 /* A view of a job whose asm defines a function, which lacks only its object. It borrows from job,
  * and is not freed. Refuses fields that only snippets have. */
 bool job_as_function(const struct job *job, struct job *out, struct error *err);
 
+/* Accepts a zeroed job. */
 void job_free(struct job *job);
 
 const char *job_mode_name(enum job_mode mode);
@@ -114,6 +114,9 @@ struct job_field {
 
 extern const struct job_field job_fields[];
 extern const size_t job_field_count;
+
+/* The first step of job_parse. */
+bool job_read_fields(json_t *json, struct job *job, struct error *err);
 
 /* NULL for an unknown name, with err suggesting the nearest. */
 const struct job_field *job_field_find(const char *name, struct error *err);

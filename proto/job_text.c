@@ -50,7 +50,7 @@ static bool set_once(json_t *object, const char *member, json_t *value, const ch
     } else {
         return true;
     }
-    return error_locate(err, "/%s", key);
+    return error_locate_member(err, "", key);
 }
 
 /* What follows "<plural>." or its singular in key, or NULL. */

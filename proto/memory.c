@@ -85,8 +85,11 @@ static bool read_region(json_t *json, size_t index, struct memory_region *out, s
     }
     json_object_foreach (json, key, value) {
         if (strcmp(key, "address") != 0 && strcmp(key, "size") != 0 && strcmp(key, "fill") != 0) {
+            char region[32];
+
+            snprintf(region, sizeof region, "/memory/%zu", index);
             error_set(err, ERROR_INVALID, "unknown field; a region has address, size and fill");
-            return error_locate(err, "/memory/%zu/%s", index, key);
+            return error_locate_member(err, region, key);
         }
     }
     if (!number_from_json(json_object_get(json, "address"), &address, err) ||

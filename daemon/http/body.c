@@ -184,7 +184,7 @@ static bool take_member(struct scanner *scanner, struct batch *batch, struct err
         ok = take_defaults(scanner, batch, err);
     } else {
         error_set(err, ERROR_INVALID, "unknown or repeated field; " BATCH_FORM);
-        error_locate(err, "/%s", name);
+        error_locate_member(err, "", name);
     }
     json_decref(key);
     return ok;

@@ -120,7 +120,7 @@ static bool read_job(struct request *request, struct job *out, struct error *err
     json_decref(request->fields);
     request->fields = NULL;
     request_drop_body(request);
-    if (parsed && !job_check_hex(out, err)) {
+    if (parsed && !job_check_encoding(out, err)) {
         job_free(out);
         return false;
     }

@@ -67,7 +67,7 @@ static bool check_spelling(const json_t *body, struct error *err)
             spelling_offer(&search, lists[i]);
         if (search.nearest && strcmp(search.nearest, name) != 0) {
             error_set(err, ERROR_INVALID, "unknown field; did you mean \"%s\"?", search.nearest);
-            return error_locate(err, "/%s", name);
+            return error_locate_member(err, "", name);
         }
     }
     return true;

@@ -159,7 +159,7 @@ static bool adopt_labels(json_t *query, json_t *labels, struct error *err)
         return error_set(err, ERROR_INVALID, "give an object such as {\"compiler\": \"gcc\"}");
     json_object_foreach (labels, key, value)
         if (!adopt_value(query, "label", key, value, err))
-            return error_locate(err, "/labels/%s", key);
+            return error_locate_member(err, "/labels", key);
     return true;
 }
 
@@ -248,7 +248,7 @@ bool terms_adopt_body(struct request *request, struct error *err)
 
     json_object_foreach (body, name, value)
         ok = ok && (adopt_field(request->query, name, value, err) ||
-                    (!err->pointer[0] && error_locate(err, "/%s", name)));
+                    (!err->pointer[0] && error_locate_member(err, "", name)));
     json_decref(body);
     request_drop_body(request);
     return ok;

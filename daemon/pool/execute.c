@@ -105,6 +105,9 @@ bool execute_job(const struct toolchain *tools, struct station *station,
                  const struct run_control *control, struct result *out, struct error *err)
 {
     struct job function;
+
+    if (job->source == SOURCE_OBJECT && !job_check_encoding(job, err))
+        return error_set(err, ERROR_INVALID_OBJECT, "%s", err->message);
     const bool ok = source_find_function(tools->assembler, job, &function, err) &&
                     execute_as_given(tools, station, trip_times,
                                      function.object.data ? &function : job, control, out, err);

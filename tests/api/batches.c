@@ -129,6 +129,20 @@ static const struct {
     {"[{\"hex\": \"90\"}]", "a batch is"},
 };
 
+START_TEST(an_object_that_is_not_base64_fails_alone)
+{
+    json_t *const jobs =
+        http_run_batch(server.http, "{\"jobs\": [{\"object\": \"f0VMR?\"}, {\"hex\": \"90\"}]}");
+
+    ck_assert_str_eq(json_text_at(jobs, "0.error.code"), "invalid_object");
+    ck_assert_ptr_nonnull(strstr(json_text_at(jobs, "0.error.detail"), "not base64"));
+    ck_assert_str_eq(json_text_at(jobs, "1.state"), "done");
+    api_expect_problem(http_post(server.http, "/v1/jobs", "{\"object\": \"f0VMR?\"}"), 400,
+                       "object: this is not base64");
+    json_decref(jobs);
+}
+END_TEST
+
 START_TEST(a_malformed_job_refuses_the_whole_batch)
 {
     char *const huge = api_batch_of("{}", LIMIT_BATCH_JOBS + 1);
@@ -250,6 +264,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, defaults_fill_in_and_labels_merge);
     tcase_add_test(tests, ndjson_takes_defaults_from_the_query);
     tcase_add_test(tests, bad_code_fails_alone_and_closes_the_gate);
+    tcase_add_test(tests, an_object_that_is_not_base64_fails_alone);
     tcase_add_test(tests, a_malformed_job_refuses_the_whole_batch);
     tcase_add_test(tests, cancel_ends_every_job_once);
     tcase_add_test(tests, the_stream_gives_a_result_before_the_batch_ends);

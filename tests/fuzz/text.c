@@ -88,7 +88,7 @@ static void check_job(json_t *json)
 
     if (!fuzz_outcome(job_parse(json, &job, &err), &err))
         return;
-    fuzz_outcome(job_check_hex(&job, &err), &err);
+    fuzz_outcome(job_check_encoding(&job, &err), &err);
     EXPECT(job.controls.timeout_ms && job.controls.timeout_ms <= LIMIT_TIMEOUT_MS, "%u",
            job.controls.timeout_ms);
     for (size_t i = 0; i < job.memory.count; i++) {

@@ -229,6 +229,25 @@ END_TEST
 
 static const char *const bad_hex[] = {"909", "9 0", "90zz", "nop", "0x", "900x90", "4801d8,12"};
 
+START_TEST(a_pointer_escapes_the_keys_that_users_choose)
+{
+    static const char *const cases[][3] = {
+        {"{'hex': '90', 'labels': {'ci/~job': 1}}", "/labels/ci~1~0job", "labels/ci/~job: "},
+        {"{'hex': '90', 'registers': {'~/': 1}}", "/registers/~0~1", "registers/~/: "},
+        {"{'hex': '90', 'memory': [{'a/b': 1}]}", "/memory/0/a~1b", "memory/0/a/b: "},
+        {"{'asm': 'ret', 'args': [{'buffer': {'/': 1}}]}", "/args/0/buffer/~1", "buffer//: "},
+        {"{'a/b': 1}", "/a~1b", "a/b: "}};
+    struct job job;
+    struct error err;
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        ck_assert(!parse(cases[i][0], &job, &err));
+        ck_assert_str_eq(err.pointer, cases[i][1]);
+        ck_assert_ptr_nonnull(strstr(err.message, cases[i][2]));
+    }
+}
+END_TEST
+
 START_TEST(bad_hex_parses_so_that_it_can_fail_alone)
 {
     json_t *const json = json_pack("{ss}", "hex", bad_hex[_i]);
@@ -236,7 +255,7 @@ START_TEST(bad_hex_parses_so_that_it_can_fail_alone)
     struct error err;
 
     ck_assert(job_parse(json, &job, &err) && !job.code.size);
-    ck_assert(!job_check_hex(&job, &err));
+    ck_assert(!job_check_encoding(&job, &err));
     ck_assert_str_eq(err.pointer, "/hex");
     job_free(&job);
     json_decref(json);
@@ -279,6 +298,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, registers_of_every_class);
     tcase_add_test(tests, any_register_value_can_be_replayed);
     tcase_add_loop_test(tests, hex_as_people_type_it, 0, COUNT_OF(hex_spellings));
+    tcase_add_test(tests, a_pointer_escapes_the_keys_that_users_choose);
     tcase_add_loop_test(tests, bad_hex_parses_so_that_it_can_fail_alone, 0, COUNT_OF(bad_hex));
     tcase_add_test(tests, fields_from_a_query);
     return suite;
