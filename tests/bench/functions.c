@@ -12,12 +12,15 @@
 #include "tests/support/require.h"
 
 /* The clock speed wanders, and a neighbour on the core can halve the speed for a minute. So a round
- * is a run of theirs between two of ours, and is repeated if ours saw a neighbour. Their default is
- * a mean that includes every interrupt, so their time is the median of repetitions that are too
- * short for most to have one. */
-enum { ROUNDS = 15, PATIENCE_SECONDS = 90 };
+ * is a run of theirs between two of ours, and is repeated if ours had to drop most samples. Their
+ * default is a mean that includes every interrupt, so their time is the median of repetitions that
+ * are too short for most to have one. */
+enum { ROUNDS = 31, PATIENCE_SECONDS = 300 };
 #define THEIR_MEDIAN                                                                               \
     "--benchmark_min_time=0.0002 --benchmark_repetitions=60 --benchmark_report_aggregates_only"
+
+#define TOLERANCE 0.03
+#define LIBRARY_TOLERANCE 0.25
 
 enum { PROGRAM_BYTES = 1 << 20 };
 enum input { BYTES, FLOATS, TEXT };
@@ -94,19 +97,22 @@ static struct timing time_ours(json_t *job)
     const double start = figure_now_seconds();
     json_t *const done = http_run_job_json(server.http, json_incref(job));
     const double seconds = figure_now_seconds() - start;
-    const char *const doubt = json_string_value(json_at(done, "result.unstable"));
-    const struct timing timing = {json_number_at(done, "result.nanoseconds"), seconds,
-                                  doubt && !strcmp(doubt, trial_doubt_reason(DOUBT_SHARED_CORE))};
+    const struct timing timing = {
+        json_number_at(done, "result.nanoseconds"), seconds,
+        json_number_at(done, "result.validation.dropped") >=
+                json_number_at(done, "result.measurements.0.samples") ||
+            !strcmp(json_string_value(json_at(done, "result.unstable")) ?: "",
+                    trial_doubt_reason(DOUBT_SHARED_CORE))};
 
     json_decref(done);
     return timing;
 }
 
-static struct timing time_theirs(const char *command, bool at_defaults)
+static struct timing time_theirs(const char *command, const char *way, bool at_defaults)
 {
     const double start = figure_now_seconds();
-    const struct object output = objects_make(&server, "%s %s --benchmark_format=json >$out",
-                                              command, at_defaults ? "" : THEIR_MEDIAN);
+    const struct object output = objects_make(&server, "%s %s %s --benchmark_format=json >$out",
+                                              command, way, at_defaults ? "" : THEIR_MEDIAN);
     const double seconds = figure_now_seconds() - start;
     json_t *const json = json_load_file(output.path, 0, NULL);
     const double nanoseconds =
@@ -136,51 +142,73 @@ static char *prepare_theirs(const struct object *object, const struct object *dr
     char *command;
 
     call_place_arguments(&(struct argument_list){.items = buffers, .count = 2}, places);
-    REQUIRE(asprintf(&command, "cd %s && taskset -c %s %s first %lx second %lx %u %s",
+    REQUIRE(asprintf(&command, "cd %s && taskset -c %s %s first %lx second %lx %u",
                      server.directory, api_one_cpu(), program.path, places[0].value,
-                     places[1].value, kernel->count,
-                     strcmp(kernel->access, "read_write") ? "repeat" : "restore") > 0,
+                     places[1].value, kernel->count) > 0,
             "out of memory");
     return command;
 }
 
-/* Returns our time over theirs, less one. */
-static double compare(const struct object *object, const struct object *driver,
-                      const struct kernel *kernel, double *run_time_ratio)
+struct comparison {
+    double apart;  /* our time over theirs, less one */
+    double spread; /* of theirs between processes: the interquartile range over the median */
+    double nanoseconds, seconds;
+};
+
+static struct comparison run_rounds(json_t *job, const char *command, const char *way)
+{
+    const double deadline = figure_now_seconds() + PATIENCE_SECONDS;
+    double ratios[ROUNDS], ours[ROUNDS], theirs[ROUNDS], seconds[ROUNDS];
+    size_t rounds = 0;
+
+    for (struct timing before = time_ours(job), after; rounds < ROUNDS; before = after) {
+        REQUIRE(figure_now_seconds() < deadline, "the core is never quiet");
+        theirs[rounds] = time_theirs(command, way, false).nanoseconds;
+        after = time_ours(job);
+        ours[rounds] = (before.nanoseconds + after.nanoseconds) / 2;
+        ratios[rounds] = ours[rounds] / theirs[rounds];
+        seconds[rounds] = after.seconds;
+        rounds += !before.disturbed && !after.disturbed;
+    }
+    const double their_median = figure_median(theirs, ROUNDS); /* which sorts them */
+    return (struct comparison){figure_median(ratios, ROUNDS) - 1,
+                               (theirs[3 * ROUNDS / 4] - theirs[ROUNDS / 4]) / their_median,
+                               figure_median(ours, ROUNDS), figure_median(seconds, ROUNDS)};
+}
+
+struct outcome {
+    double apart, run_time_ratio;
+};
+
+static struct outcome compare(const struct object *object, const struct object *driver,
+                              const struct kernel *kernel)
 {
     char *const command = prepare_theirs(object, driver, kernel);
     json_t *const job = objects_job(object, kernel->symbol, "");
-    double ratios[ROUNDS], nanoseconds[ROUNDS], seconds[ROUNDS];
-    size_t rounds = 0, tries = 0;
+    const bool restores = !strcmp(kernel->access, "read_write");
+    const char *const way = restores ? "restore" : "repeat";
 
     json_object_set_new(
         job, "args",
         json_pack("[oo{sI}]", make_buffer(kernel->input, kernel->first_size, "read", "first"),
                   make_buffer(kernel->input, kernel->second_size, kernel->access, "second"), "int",
                   (json_int_t)kernel->count));
-    const double deadline = figure_now_seconds() + PATIENCE_SECONDS;
-    for (struct timing before = time_ours(job), after; rounds < ROUNDS; before = after, tries++) {
-        const bool must_count = figure_now_seconds() > deadline;
-        const struct timing theirs = time_theirs(command, false);
+    const struct comparison plain = run_rounds(job, command, way);
+    const struct timing usual = time_theirs(command, way, true);
+    const bool close = fabs(plain.apart) <= (kernel->is_library ? LIBRARY_TOLERANCE : TOLERANCE);
+    const struct outcome outcome = {plain.apart, usual.seconds / plain.seconds};
 
-        after = time_ours(job);
-        nanoseconds[rounds] = (before.nanoseconds + after.nanoseconds) / 2;
-        ratios[rounds] = nanoseconds[rounds] / theirs.nanoseconds;
-        seconds[rounds] = after.seconds;
-        rounds += must_count || (!before.disturbed && !after.disturbed);
-    }
-    const struct timing usual = time_theirs(command, true);
-    const double apart = figure_median(ratios, ROUNDS) - 1,
-                 our_run = figure_median(seconds, ROUNDS);
-
-    *run_time_ratio = usual.seconds / our_run;
-    printf("%-12s %7u  %10.2f  %+6.1f%%  %10.2f  %6.1f  %5.0fx  %5zu\n", kernel->symbol,
-           kernel->count, figure_median(nanoseconds, ROUNDS), 100 * apart, usual.nanoseconds,
-           1e3 * our_run, *run_time_ratio, tries);
+    printf("%-12s %7u  %10.2f  %+6.1f%%  %11.1f%%  %10.2f  %6.1f  %5.0fx", kernel->symbol,
+           kernel->count, plain.nanoseconds, 100 * plain.apart, 100 * plain.spread,
+           usual.nanoseconds, 1e3 * plain.seconds, outcome.run_time_ratio);
+    /* Shows how much of a miss is their loop's. */
+    if (!close && !restores)
+        printf("  %+.1f%% from eight calls a turn", 100 * run_rounds(job, command, "unroll").apart);
+    printf("\n");
     fflush(stdout);
     json_decref(job);
     free(command);
-    return apart;
+    return outcome;
 }
 
 static void check_refusals(const struct object *sound)
@@ -219,22 +247,23 @@ int main(int argc, char **argv)
         objects_compile(&server, "gcc -O3 -march=native -falign-functions=64", "timed.c");
     const struct object driver = objects_compile(&server, "g++ -O2 -march=native", "yardstick.cpp");
 
-    printf("%-12s %7s  %10s  %7s  %10s  %6s  %6s  %s\n", "kernel", "count", "our ns", "apart",
-           "by default", "our ms", "sooner", "tries");
+    printf("%-12s %7s  %10s  %7s  %12s  %10s  %6s  %6s\n", "kernel", "count", "our ns", "apart",
+           "their spread", "by default", "our ms", "sooner");
     for (const struct kernel *kernel = kernels; kernel < kernels + COUNT_OF(kernels); kernel++) {
         double *const worst_of_kind = kernel->is_library ? &worst_library : &worst;
-        double ratio;
 
         if (argc > 1 && !strstr(argv[1], kernel->symbol))
             continue;
-        *worst_of_kind = fmax(*worst_of_kind, fabs(compare(&object, &driver, kernel, &ratio)));
-        least_ratio = fmin(least_ratio, ratio);
+        const struct outcome outcome = compare(&object, &driver, kernel);
+        *worst_of_kind = fmax(*worst_of_kind, fabs(outcome.apart));
+        least_ratio = fmin(least_ratio, outcome.run_time_ratio);
     }
     if (!isnan(worst))
-        figure_at_most("time per call, furthest from Google Benchmark's", 100 * worst, 3, "%");
+        figure_at_most("time per call, furthest from Google Benchmark's", 100 * worst,
+                       100 * TOLERANCE, "%");
     if (!isnan(worst_library))
         figure_at_most("the same for our memcpy and its kin against glibc's", 100 * worst_library,
-                       25, "%");
+                       100 * LIBRARY_TOLERANCE, "%");
     figure_at_least("its run time over ours, at the least", least_ratio, 20, "x");
     check_refusals(&object);
     daemon_stop(&server);

@@ -1,6 +1,6 @@
 // Times one kernel of timed.c with Google Benchmark. KERNEL is defined when this
 // is linked. Arguments: the file and the address of each of the two buffers, the count, and
-// "restore" or "repeat".
+// "restore", "repeat" or "unroll".
 #include <benchmark/benchmark.h>
 #include <sys/mman.h>
 
@@ -49,6 +49,22 @@ __attribute__((noinline, aligned(64))) static void repeat(benchmark::State &stat
         benchmark::DoNotOptimize(KERNEL(a, b, n));
 }
 
+// The same with eight calls a turn, among which the loop's own branch is shared.
+__attribute__((noinline, aligned(64))) static void unroll(benchmark::State &state, const char *a,
+                                                          char *b, uint64_t n)
+{
+    enum { CALLS = 8, TURNS = 32 };
+
+    while (state.KeepRunningBatch(CALLS * TURNS)) {
+        clear_vectors();
+        for (int turn = 0; turn < TURNS; turn++) {
+#pragma GCC unroll 8
+            for (int call = 0; call < CALLS; call++)
+                benchmark::DoNotOptimize(KERNEL(a, b, n));
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
     using clock = std::chrono::steady_clock;
@@ -57,14 +73,15 @@ int main(int argc, char **argv)
     const std::string second = read_file(argv[3]);
     char *const a = place(read_file(argv[1]), argv[2]), *const b = place(second, argv[4]);
     const uint64_t n = std::stoull(argv[5]);
+    const std::string way = argv[6];
 
-    if (std::string(argv[6]) == "repeat") {
+    if (way != "restore") {
         benchmark::RegisterBenchmark("kernel", [=](benchmark::State &state) {
             // As in the daemon, the stack is in the middle of a page. Elsewhere the return address
             // can alias a buffer's last stores.
             const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
             benchmark::DoNotOptimize(__builtin_alloca((here - 2048 - 64) % 4096));
-            repeat(state, a, b, n);
+            (way == "repeat" ? repeat : unroll)(state, a, b, n);
         });
     } else {
         // PauseTiming would add hundreds of nanoseconds; the clock's own time is subtracted.
