@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/bulk_json.h"
 #include "proto/macros.h"
 
 static const struct export_format *const formats[] = {&csv_format,    &exegesis_format,
@@ -78,7 +79,7 @@ static bool write_job(struct exporter *exporter, const struct job_ref *ref, stru
         return err->code == ERROR_NOT_FOUND; /* deleted since it was listed */
 
     json_t *const job = fflush(exporter->job_stream) == 0
-                            ? json_loadb(exporter->job_text, exporter->job_size, 0, NULL)
+                            ? bulk_json_load(exporter->job_text, exporter->job_size, 0, NULL)
                             : NULL;
     const bool ok = job ? exporter->format->write(exporter, job, err) : error_out_of_memory(err);
     json_decref(job);

@@ -23,14 +23,15 @@ struct roster *roster_create(struct roster_rules rules, struct error *err)
     *roster = (struct roster){
         .db = database_open("", true, err), .rules = rules, .entry = {.family = -1}};
     if (roster->db) {
-        /* The transaction is never committed, so pages reach the file only if the cache is full. */
+        /* The transaction is never committed, so pages reach the file only if the cache is full.
+         * A column that is joined to an id needs its type, or SQLite cannot use its index. */
         database_script(
             roster->db,
             "PRAGMA journal_mode = OFF; BEGIN;"
             "CREATE TABLE names (id INTEGER PRIMARY KEY, name UNIQUE, mode, cpu, inputs);"
-            "CREATE TABLE variants (id INTEGER PRIMARY KEY, name, mode, cpu, inputs,"
+            "CREATE TABLE variants (id INTEGER PRIMARY KEY, name INTEGER, mode, cpu, inputs,"
             " jobs, UNIQUE (name, mode, cpu, inputs));"
-            "CREATE TABLE members (variant, repetition, job,"
+            "CREATE TABLE members (variant INTEGER, repetition, job,"
             " PRIMARY KEY (variant, repetition)) WITHOUT ROWID;"
             "CREATE TABLE titles (title PRIMARY KEY, claims) WITHOUT ROWID");
         if (database_finish(roster->db, err))
