@@ -10,6 +10,5 @@ struct analysis_terms {
     bool only_stable;
 };
 
-/* Prints the members of an Analysis from "tolerance" on, without braces. False when out of memory.
- */
+/* Prints the members of an Analysis from "tolerance" on. False when out of memory. */
 bool analysis_print(const struct readings *readings, const struct analysis_terms *terms, FILE *out);

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "daemon/history/path.h"
+
 /* The format has no escapes, and a line break would start a line of the name's choosing. */
 static void put_name(const json_t *name, FILE *out)
 {
@@ -47,7 +49,7 @@ static void put_function(const json_t *counts, const json_t *symbol, size_t *ind
 
 bool callgrind_write(const json_t *job, FILE *out, struct error *err)
 {
-    const json_t *const counts = json_object_get(json_object_get(job, "result"), "counts");
+    const json_t *const counts = path_member(job, "result.counts");
     const json_t *instruction, *function = NULL;
     size_t index, function_index = 0;
 
@@ -55,7 +57,7 @@ bool callgrind_write(const json_t *job, FILE *out, struct error *err)
         return error_set(err, ERROR_INVALID,
                          "format: callgrind needs a job of mode count that is done; this one is "
                          "%s and has no counts",
-                         json_string_value(json_object_get(job, "state")));
+                         path_text(job, "state"));
     put_header(job, counts, out);
     json_array_foreach (json_object_get(counts, "instructions"), index, instruction) {
         const json_t *const symbol = json_object_get(instruction, "symbol");

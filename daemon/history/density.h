@@ -17,6 +17,5 @@ struct density_input {
 
 /* Gives each point its cluster, or DENSITY_NOISE. Clusters are numbered from 0 in the order of
  * their first dense points, and a point on the edge of two goes to the first. False when out of
- * memory.
- */
+ * memory. */
 bool density_cluster(const struct density_input *input, int32_t *labels, uint32_t *cluster_count);

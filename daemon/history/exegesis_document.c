@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/history/path.h"
+#include "daemon/store/text.h"
 #include "proto/hex.h"
 #include "proto/job.h"
 #include "proto/result.h"
@@ -192,11 +194,6 @@ static json_t *check_value(json_t *value, enum shape shape, const struct field *
 }
 // NOLINTEND(misc-no-recursion)
 
-static const json_t *key_member(const json_t *document, const char *name)
-{
-    return json_object_get(json_object_get(document, "key"), name);
-}
-
 json_t *exegesis_document_check(json_t *parsed, struct error *err)
 {
     error_out_of_memory(err); /* unless a check says otherwise */
@@ -207,7 +204,7 @@ json_t *exegesis_document_check(json_t *parsed, struct error *err)
     json_t *const document = check_mapping(parsed, document_fields, err);
     if (!document)
         return NULL;
-    if (!json_array_size(key_member(document, "instructions")))
+    if (!json_array_size(path_member(document, "key.instructions")))
         refuse(err, "key: instructions: the list is empty");
     else if (json_array_size(json_object_get(document, "measurements")) > LIMIT_COUNTERS)
         error_set(err, ERROR_INVALID, "measurements: there are more than %d", LIMIT_COUNTERS);
@@ -236,21 +233,20 @@ static void print_instructions(FILE *out, const json_t *instructions, bool with_
 
 json_t *exegesis_document_name(const json_t *document)
 {
-    const json_t *const config = key_member(document, "config");
+    const json_t *const config = path_member(document, "key.config");
     /* llvm-exegesis picks new registers on each run, and explains only what it has generated. */
     const bool generated =
         json_string_length(config) || json_string_length(json_object_get(document, "info"));
-    char *text = NULL;
-    size_t size = 0;
-    FILE *const out = open_memstream(&text, &size);
+    struct text_buffer buffer;
 
-    if (!out)
-        return NULL;
-    print_instructions(out, key_member(document, "instructions"), !generated);
-    if (json_string_length(config))
-        fprintf(out, " [%s]", json_string_value(config));
+    if (text_buffer_open(&buffer)) {
+        print_instructions(buffer.out, path_member(document, "key.instructions"), !generated);
+        if (json_string_length(config))
+            fprintf(buffer.out, " [%s]", json_string_value(config));
+    }
+    char *const text = text_buffer_close(&buffer);
+    json_t *const name = hex_shorten(json_string(text), LONGEST_NAME);
 
-    json_t *const name = fclose(out) == 0 ? hex_shorten(json_string(text), LONGEST_NAME) : NULL;
     free(text);
     return name;
 }

@@ -109,47 +109,39 @@ void export_count_left_out(const struct exporter *exporter, int64_t *failed, int
         roster_count_faults(exporter->roster, failed, unstable);
 }
 
-json_t *export_member(const json_t *json, const char *path)
-{
-    for (const char *dot; (dot = strchr(path, '.')); path = dot + 1)
-        json = json_object_getn(json, path, (size_t)(dot - path));
-    return json_object_get(json, path);
-}
-
-const char *export_text(const json_t *json, const char *path)
-{
-    return json_string_value(export_member(json, path));
-}
-
-double export_number(const json_t *json, const char *path)
-{
-    const json_t *const member = export_member(json, path);
-
-    return json_is_number(member) ? json_number_value(member) : NAN;
-}
-
 static bool has_fault(const struct exporter *exporter, const json_t *job)
 {
-    const char *const clock = export_text(job, "result.clock");
+    const char *const clock = path_text(job, "result.clock");
 
     /* An import is not stable only because nobody has said that it is. */
     return !clock ||
-           !(json_is_true(export_member(job, "result.stable")) || exporter->options.keep_unstable ||
+           !(json_is_true(path_member(job, "result.stable")) || exporter->options.keep_unstable ||
              !strcmp(clock, result_clock_name(CLOCK_KIND_IMPORTED)));
 }
 
 json_t *export_fault(const struct exporter *exporter, const json_t *job)
 {
-    const char *const reason = export_text(job, "result.unstable");
+    const char *const reason = path_text(job, "result.unstable");
 
     if (!has_fault(exporter, job))
         return NULL;
-    if (export_member(job, "error"))
-        return json_sprintf("%s: %s", export_text(job, "error.code"),
-                            export_text(job, "error.detail"));
-    if (!export_member(job, "result"))
-        return json_incref(export_member(job, "state"));
+    if (path_member(job, "error"))
+        return json_sprintf("%s: %s", path_text(job, "error.code"), path_text(job, "error.detail"));
+    if (!path_member(job, "result"))
+        return json_incref(path_member(job, "state"));
     return json_sprintf("unstable%s%s", reason ? ": " : "", reason ? reason : "");
+}
+
+const json_t *export_find(const json_t *job, const char *key)
+{
+    const json_t *measurement = NULL;
+    size_t index = 0;
+
+    json_array_foreach (path_member(job, "result.measurements"), index, measurement)
+        if (!strcmp(path_text(measurement, "key"), key) &&
+            isfinite(path_number(measurement, "per_snippet")))
+            return measurement;
+    return NULL;
 }
 
 bool export_key_is_cycles(const char *key)
@@ -162,13 +154,13 @@ bool export_key_is_cycles(const char *key)
 
 const json_t *export_next_value(const struct exporter *exporter, const json_t *job, size_t *index)
 {
-    const json_t *const measurements = export_member(job, "result.measurements");
+    const json_t *const measurements = path_member(job, "result.measurements");
     const char *const wanted = exporter->options.key;
 
     while (!has_fault(exporter, job) && *index < json_array_size(measurements)) {
         const json_t *const measurement = json_array_get(measurements, (*index)++);
-        if (isfinite(export_number(measurement, "per_snippet")) &&
-            (!wanted || !strcmp(wanted, export_text(measurement, "key"))))
+        if (isfinite(path_number(measurement, "per_snippet")) &&
+            (!wanted || !strcmp(wanted, path_text(measurement, "key"))))
             return measurement;
     }
     return NULL;

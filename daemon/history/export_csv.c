@@ -41,7 +41,7 @@ static void write_cell(struct csv *csv, const json_t *value)
 static void write_cells(struct csv *csv, const json_t *json, const char *const *paths, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        write_cell(csv, export_member(json, paths[i]));
+        write_cell(csv, path_member(json, paths[i]));
 }
 
 static void write_headings(struct csv *csv, const char *const *paths, size_t count)
@@ -81,7 +81,7 @@ static bool begin(struct exporter *exporter, struct error *err)
 
 static void write_row(const struct exporter *exporter, const json_t *job, const json_t *measurement)
 {
-    const json_t *const validation = export_member(job, "result.validation");
+    const json_t *const validation = path_member(job, "result.validation");
     json_t *const fault = export_fault(exporter, job);
     struct csv csv = {.out = exporter->out};
 
@@ -98,7 +98,7 @@ static void write_row(const struct exporter *exporter, const json_t *job, const 
 
 static bool write_rows(struct exporter *exporter, json_t *job, struct error *err)
 {
-    const json_t *const measurements = export_member(job, "result.measurements");
+    const json_t *const measurements = path_member(job, "result.measurements");
     const char *const wanted = exporter->options.key;
     const json_t *measurement = NULL;
     size_t index = 0;
@@ -107,7 +107,7 @@ static bool write_rows(struct exporter *exporter, json_t *job, struct error *err
     if (!json_array_size(measurements))
         write_row(exporter, job, NULL);
     json_array_foreach (measurements, index, measurement)
-        if (!wanted || !strcmp(wanted, export_text(measurement, "key")))
+        if (!wanted || !strcmp(wanted, path_text(measurement, "key")))
             write_row(exporter, job, measurement);
     return true;
 }

@@ -24,33 +24,21 @@ struct exegesis {
     int64_t omitted[OMISSION_COUNT];
 };
 
-static const enum job_mode modes[] = {MODE_LATENCY, MODE_INVERSE_THROUGHPUT, MODE_UOPS};
-
-static const json_t *find_measurement(const json_t *job, const char *key)
-{
-    const json_t *measurement = NULL;
-    size_t index = 0;
-
-    json_array_foreach (export_member(job, "result.measurements"), index, measurement)
-        if (!strcmp(export_text(measurement, "key"), key) &&
-            isfinite(export_number(measurement, "per_snippet")))
-            return measurement;
-    return NULL;
-}
+/* A job of mode uops has an inverse throughput too. */
+static const enum job_mode modes[] = {MODE_UOPS, MODE_LATENCY, MODE_INVERSE_THROUGHPUT};
 
 /* llvm-exegesis reports the cycles of a snippet file under whichever of these it was asked for. */
 static const json_t *measurement_for(const json_t *job, const char *mode)
 {
-    const json_t *const own = find_measurement(job, mode);
+    const json_t *const own = export_find(job, mode);
 
-    return own || !export_key_is_cycles(mode) ? own
-                                              : find_measurement(job, job_mode_name(MODE_CYCLES));
+    return own || !export_key_is_cycles(mode) ? own : export_find(job, job_mode_name(MODE_CYCLES));
 }
 
 static const char *own_mode(const json_t *job)
 {
     for (size_t i = 0; i < COUNT_OF(modes); i++)
-        if (find_measurement(job, job_mode_name(modes[i])))
+        if (export_find(job, job_mode_name(modes[i])))
             return job_mode_name(modes[i]);
     return job_mode_name(MODE_LATENCY);
 }
@@ -61,7 +49,7 @@ static json_t *initial_values(const json_t *job)
     const char *name = NULL;
     const json_t *value = NULL;
 
-    json_object_foreach (export_member(job, "result.start.registers"), name, value) {
+    json_object_foreach (path_member(job, "result.start.registers"), name, value) {
         struct register_value known;
         struct error ignored;
         char upper[REGISTER_NAME_SIZE] = "";
@@ -84,7 +72,7 @@ static json_t *validation_counters(const json_t *job)
 
     for (enum validation_counter i = 0; i < VALIDATION_HARDWARE_COUNT; i++) {
         const char *const name = result_validation_name(i);
-        json_t *const count = json_object_get(export_member(job, "result.validation"), name);
+        json_t *const count = json_object_get(path_member(job, "result.validation"), name);
         if (!json_is_integer(count))
             continue;
         counters = counters ? counters : json_object();
@@ -97,8 +85,8 @@ static json_t *validation_counters(const json_t *job)
 static void add_measurement(json_t *list, const char *key, const json_t *from, size_t instructions,
                             json_t *counters)
 {
-    const double per_snippet = export_number(from, "per_snippet");
-    const double counted = export_number(from, "per_instruction");
+    const double per_snippet = path_number(from, "per_snippet");
+    const double counted = path_number(from, "per_instruction");
 
     json_array_append_new(
         list, json_pack("{ss sf sf so*}", "key", key, "value",
@@ -116,10 +104,10 @@ static json_t *measurements_of(const json_t *job, const char *mode, size_t instr
 
     add_measurement(list, uops ? "NumMicroOps" : mode, measurement_for(job, mode), instructions,
                     counters);
-    json_array_foreach (export_member(job, "result.measurements"), index, other) {
-        const char *const key = export_text(other, "key");
+    json_array_foreach (path_member(job, "result.measurements"), index, other) {
+        const char *const key = path_text(other, "key");
         if (uops && (!strncmp(key, "port_", 5) || !strncmp(key, "fp_pipe_", 8)) &&
-            isfinite(export_number(other, "per_snippet")))
+            isfinite(path_number(other, "per_snippet")))
             add_measurement(list, key, other, instructions, NULL);
     }
     return list;
@@ -137,8 +125,8 @@ struct specimen {
 /* The first instruction of this form, else of its mnemonic: the rest are partners and copies. */
 static json_t *instruction_under_test(const char *hex, const json_t *form)
 {
-    const char *const text = export_text(form, "text"), *const mnemonic =
-                                                            export_text(form, "mnemonic");
+    const char *const text = path_text(form, "text");
+    const char *const mnemonic = path_text(form, "mnemonic");
     struct bytes code = {0};
     struct encoding encoding;
     struct error ignored;
@@ -179,9 +167,9 @@ static struct specimen find_specimen(const json_t *job, const char *mode)
     const bool chain = !strcmp(mode, job_mode_name(MODE_LATENCY));
     const json_t *const finding = json_object_get(result, chain ? "latency" : "inverse_throughput");
     const json_t *const snippet = chain ? code : finding;
-    const char *const bound = export_text(finding, "bound");
+    const char *const bound = path_text(finding, "bound");
     return (struct specimen){.snippet = snippet,
-                             .named = instruction_under_test(export_text(snippet, "hex"), form),
+                             .named = instruction_under_test(path_text(snippet, "hex"), form),
                              .instructions = 1,
                              .bound = bound && strcmp(bound, "exact") != 0};
 }
@@ -192,7 +180,7 @@ static json_t *build_document(const struct exporter *exporter, const json_t *job
     const struct exegesis *const state = exporter->state;
     /* The counters cover all of these, which must fit in 32 bits. */
     const double executed =
-        export_number(job, "result.validation.repetitions") * (double)specimen->instructions;
+        path_number(job, "result.validation.repetitions") * (double)specimen->instructions;
     const bool with_counters =
         specimen->whole && executed <= INT32_MAX &&
         (!exporter->options.llvm || exporter->options.llvm >= FIRST_LLVM_WITH_COUNTERS);
@@ -211,8 +199,8 @@ static json_t *build_document(const struct exporter *exporter, const json_t *job
                               : measurements_of(job, state->mode, specimen->instructions,
                                                 with_counters ? validation_counters(job) : NULL),
         "error", fault ? fault : json_string(""),
-        "info", json_sprintf("snipbench job %s (%s), clock %s%s", export_text(job, "id"),
-                             export_text(job, "name"), export_text(job, "result.clock"),
+        "info", json_sprintf("snipbench job %s (%s), clock %s%s", path_text(job, "id"),
+                             path_text(job, "name"), path_text(job, "result.clock"),
                              specimen->bound ? ", an upper bound" : ""),
         "assembled_snippet", json_object_get(specimen->snippet, "hex"));
     // clang-format on
@@ -250,7 +238,7 @@ static bool has_file_cpu(struct exegesis *state, const json_t *host)
 {
     json_t *const cpu =
         json_pack("[s O? O?]",
-                  llvm_names_cpu(export_text(host, "vendor"),
+                  llvm_names_cpu(path_text(host, "vendor"),
                                  json_integer_value(json_object_get(host, "family")),
                                  json_integer_value(json_object_get(host, "model"))),
                   json_object_get(host, "cpu_model"), json_object_get(host, "core_type"));
@@ -266,7 +254,7 @@ static bool has_file_cpu(struct exegesis *state, const json_t *host)
 static enum omission judge(struct exegesis *state, const json_t *job, const char *mode,
                            const struct specimen *specimen)
 {
-    if (!export_member(job, "result.code"))
+    if (!path_member(job, "result.code"))
         return NO_CODE;
     if (!measurement_for(job, mode))
         return OTHER_MODE;
@@ -274,7 +262,7 @@ static enum omission judge(struct exegesis *state, const json_t *job, const char
         return UNKNOWN_CODE;
     if (specimen->instructions >= LIMIT_LISTED_INSTRUCTIONS)
         return TOO_LONG;
-    return has_file_cpu(state, export_member(job, "result.host")) ? OMISSION_COUNT : OTHER_CPU;
+    return has_file_cpu(state, path_member(job, "result.host")) ? OMISSION_COUNT : OTHER_CPU;
 }
 
 static bool add_to_group(struct exporter *exporter, const json_t *job,
@@ -315,11 +303,11 @@ static bool write_measured(struct exporter *exporter, const json_t *job, struct 
 static bool write_document(struct exporter *exporter, json_t *job, struct error *err)
 {
     struct exegesis *const state = exporter->state;
-    json_t *const imported = export_member(job, "job.exegesis");
+    json_t *const imported = path_member(job, "job.exegesis");
 
     if (!imported)
         return write_measured(exporter, job, err);
-    if (!exporter->options.key || !strcmp(exporter->options.key, export_text(imported, "mode")))
+    if (!exporter->options.key || !strcmp(exporter->options.key, path_text(imported, "mode")))
         return yaml_json_write(exporter->out, imported) || error_out_of_memory(err);
     state->omitted[OTHER_MODE]++;
     return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/history/export.h"
+#include "daemon/history/path.h"
 #include "daemon/store/roster.h"
 
 struct exporter {
@@ -34,15 +35,11 @@ struct export_format {
 extern const struct export_format csv_format, exegesis_format, gbench_format, bmf_format,
     bmf1_format, github_action_format;
 
-/* The member at a dotted path such as "result.host.cpu_model". json may be NULL. */
-json_t *export_member(const json_t *json, const char *path);
-
-/* NULL and NAN unless the member is there and of that type. */
-const char *export_text(const json_t *json, const char *path);
-double export_number(const json_t *json, const char *path);
-
 /* Why none of the job's values may be written; NULL if they may. The caller frees it. */
 json_t *export_fault(const struct exporter *exporter, const json_t *job);
+
+/* The job's measurement of this key; NULL unless it has a value. */
+const json_t *export_find(const json_t *job, const char *key);
 
 /* Whether the key's unit is the cycle. */
 bool export_key_is_cycles(const char *key);

@@ -1,4 +1,5 @@
 /* The JSON formats of benchmark trackers, which know a benchmark by its name alone. */
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -75,7 +76,7 @@ static json_t *measure_name(const char *key)
 
 static json_t *real_at(const json_t *json, const char *path)
 {
-    return json_real(export_number(json, path)); /* NULL for NAN */
+    return json_real(path_number(json, path)); /* NULL for NAN */
 }
 
 /* NULL if the job has no value. */
@@ -85,7 +86,7 @@ static json_t *bmf_measures(const struct exporter *exporter, const json_t *job)
     size_t index = 0;
 
     for (const json_t *value; (value = export_next_value(exporter, job, &index));) {
-        json_t *const name = measure_name(export_text(value, "key"));
+        json_t *const name = measure_name(path_text(value, "key"));
 
         measures = measures ? measures : json_object();
         json_object_set_new(measures, json_string_value(name),
@@ -169,27 +170,29 @@ const struct export_format bmf1_format = {
 
 static const char *unit_of(const char *key)
 {
-    if (export_key_is_cycles(key))
+    if (export_key_is_cycles(key) || !fnmatch("*[-_:]cycles", key, FNM_CASEFOLD))
         return "cycles";
+    if (!strcmp(key, "decode_ns") || strcasestr(key, "task-clock") || strcasestr(key, "cpu-clock"))
+        return "ns";
     return !strcmp(key, "instructions") || !strcmp(key, "uops") ? key : "events";
 }
 
 static bool github_action_write(struct exporter *exporter, json_t *job, struct error *err)
 {
-    const char *const cpu = export_text(job, "result.host.cpu_model");
+    const char *const cpu = path_text(job, "result.host.cpu_model");
     size_t index = 0;
 
     for (const json_t *value; (value = export_next_value(exporter, job, &index));) {
-        const char *const key = export_text(value, "key");
-        const double middle = export_number(value, "per_snippet");
+        const char *const key = path_text(value, "key");
+        const double middle = path_number(value, "per_snippet");
         const double spread =
-            fmax(middle - export_number(value, "low"), export_number(value, "high") - middle);
+            fmax(middle - path_number(value, "low"), path_number(value, "high") - middle);
         json_t *const item = json_pack(
             "{so ss sf so* so}", "name", make_unique(exporter, title_of(exporter->entry, key)),
             "unit", unit_of(key), "value", middle, "range",
             isfinite(spread) ? json_sprintf("\u00b1 %.3g", spread) : NULL, "extra",
             json_sprintf("%s, clock %s, job %s", cpu ? cpu : "unknown CPU",
-                         export_text(job, "result.clock"), export_text(job, "id")));
+                         path_text(job, "result.clock"), path_text(job, "id")));
         if (!print(exporter, exporter->written++ ? ",\n" : "[\n", item, err))
             return false;
     }
@@ -219,15 +222,16 @@ struct gbench_context {
     double mhz;
 };
 
-/* The result's "nanoseconds" are those of its first measurement. */
+/* The result's "nanoseconds" are those of its measurement "cycles", which in mode decode is not
+ * the first. */
 static double nanoseconds_per_cycle(const json_t *job)
 {
-    const json_t *const first = json_array_get(export_member(job, "result.measurements"), 0);
-    const double stated = export_number(job, "result.nanoseconds_per_cycle");
+    const json_t *const cycles = export_find(job, job_mode_name(MODE_CYCLES));
+    const double stated = path_number(job, "result.nanoseconds_per_cycle");
 
     return isfinite(stated)
                ? stated
-               : export_number(job, "result.nanoseconds") / export_number(first, "per_snippet");
+               : path_number(job, "result.nanoseconds") / path_number(cycles, "per_snippet");
 }
 
 static json_t *gbench_run(const struct roster_entry *entry, const char *key)
@@ -245,20 +249,20 @@ static json_t *gbench_run(const struct roster_entry *entry, const char *key)
 static json_t *gbench_timed_run(const struct exporter *exporter, const json_t *job,
                                 const json_t *value)
 {
-    const double cycles = export_number(value, "per_snippet");
+    const double cycles = path_number(value, "per_snippet");
     const double nanoseconds = cycles ? cycles * nanoseconds_per_cycle(job) : 0;
-    json_t *const run = gbench_run(exporter->entry, export_text(value, "key"));
+    json_t *const run = gbench_run(exporter->entry, path_text(value, "key"));
     size_t index = 0;
 
     if (json_object_update_new(run, json_pack("{sO sf sf ss sf}", "iterations",
-                                              export_member(job, "result.validation.repetitions"),
+                                              path_member(job, "result.validation.repetitions"),
                                               "real_time", nanoseconds, "cpu_time", nanoseconds,
                                               "time_unit", "ns", "cycles", cycles)) != 0) {
         json_decref(run);
         return NULL;
     }
     for (const json_t *counter; (counter = export_next_value(exporter, job, &index));) {
-        const char *const key = export_text(counter, "key");
+        const char *const key = path_text(counter, "key");
         if (!export_key_is_cycles(key) && !json_object_get(run, key))
             json_object_set(run, key, json_object_get(counter, "per_snippet"));
     }
@@ -275,10 +279,10 @@ static bool gbench_write(struct exporter *exporter, json_t *job, struct error *e
 
     if (!context->host && isfinite(period) && period > 0)
         *context =
-            (struct gbench_context){json_incref(export_member(job, "result.host")), 1000 / period};
+            (struct gbench_context){json_incref(path_member(job, "result.host")), 1000 / period};
     for (const json_t *value;
          isfinite(period) && (value = export_next_value(exporter, job, &index));)
-        if (export_key_is_cycles(export_text(value, "key")) &&
+        if (export_key_is_cycles(path_text(value, "key")) &&
             !print(exporter, exporter->written++ ? ",\n" : "\n",
                    gbench_timed_run(exporter, job, value), err))
             return false;
@@ -296,7 +300,7 @@ static bool gbench_begin(struct exporter *exporter, struct error *err)
 static bool gbench_end(struct exporter *exporter, struct error *err)
 {
     const struct gbench_context *const context = exporter->state;
-    const char *const hostname = export_text(context->host, "hostname");
+    const char *const hostname = path_text(context->host, "hostname");
 
     fputs("\n],\"context\":{\"date\":", exporter->out);
     text_time(exporter->out, clock_now_us(CLOCK_REALTIME));

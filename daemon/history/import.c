@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "daemon/history/exegesis_document.h"
+#include "daemon/history/path.h"
 #include "daemon/history/yaml_json.h"
 #include "daemon/store/imports.h"
 #include "daemon/store/text.h"
@@ -24,11 +25,6 @@ struct import {
     struct imported_job group[GROUP_JOBS];
     size_t group_count, group_bytes;
 };
-
-static const char *text_of(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
 
 static bool find_host(struct import *import, const char *cpu_name, int64_t *id, struct error *err)
 {
@@ -106,8 +102,7 @@ static void read_validation(const json_t *measurement, struct result *out)
 static bool read_result(const json_t *document, struct result *out)
 {
     const json_t *const measurements = json_object_get(document, "measurements");
-    const size_t instructions =
-        json_array_size(json_object_get(json_object_get(document, "key"), "instructions"));
+    const size_t instructions = json_array_size(path_member(document, "key.instructions"));
     const json_int_t executed =
         MAX_OF(json_integer_value(json_object_get(document, "min_instructions")),
                json_integer_value(json_object_get(document, "num_repetitions")));
@@ -123,7 +118,7 @@ static bool read_result(const json_t *document, struct result *out)
     read_validation(json_array_get(measurements, 0), out);
     json_array_foreach (measurements, index, from) {
         const json_t *const per_snippet = json_object_get(from, "per_snippet_value");
-        struct measurement *const to = result_add_measurement(out, text_of(from, "key"));
+        struct measurement *const to = result_add_measurement(out, path_text(from, "key"));
         if (!to)
             return false;
         to->per_instruction = json_number_value(json_object_get(from, "value"));
@@ -135,7 +130,7 @@ static bool read_result(const json_t *document, struct result *out)
     if (out->measurement_count)
         return true;
 
-    struct measurement *const none = result_add_measurement(out, text_of(document, "mode"));
+    struct measurement *const none = result_add_measurement(out, path_text(document, "mode"));
     if (none)
         snprintf(none->unavailable, REASON_SIZE, "the imported document has no measurement");
     return none != NULL;
@@ -153,9 +148,9 @@ static bool build_record(const struct import *import, json_t *document, struct r
     struct result result;
     struct error failure;
 
-    while (strcmp(job_mode_name(job.mode), text_of(document, "mode")) != 0)
+    while (strcmp(job_mode_name(job.mode), path_text(document, "mode")) != 0)
         job.mode++;
-    read_failure(text_of(document, "error"), &failure);
+    read_failure(path_text(document, "error"), &failure);
     const bool ok =
         read_result(document, &result) && name && job.json &&
         record_build(&(struct ending){.job = &job, .result = &result, .error = &failure}, out);
@@ -187,7 +182,7 @@ static bool accept_document(struct import *import, json_t *document, struct erro
     struct imported_job *const job = &import->group[import->group_count++];
 
     *job = (struct imported_job){0};
-    if (!find_host(import, text_of(document, "cpu_name"), &job->host, err))
+    if (!find_host(import, path_text(document, "cpu_name"), &job->host, err))
         return false;
     if (!identify(import, document, job->hash) || !build_record(import, document, &job->record))
         return error_out_of_memory(err);
@@ -210,7 +205,7 @@ static json_t *read_document(const struct import *import, const struct yaml_piec
     json_t *const document = parsed ? exegesis_document_check(parsed, why) : NULL;
     json_decref(parsed);
     if (!document || json_object_size(import->hosts) < LIMIT_IMPORT_CPUS ||
-        json_object_get(import->hosts, text_of(document, "cpu_name")))
+        json_object_get(import->hosts, path_text(document, "cpu_name")))
         return document;
     error_set(why, ERROR_INVALID, "cpu_name: a file has at most %d CPUs; split it",
               LIMIT_IMPORT_CPUS);

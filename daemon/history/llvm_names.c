@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/sandbox/tool.h"
+#include "daemon/store/text.h"
 #include "proto/macros.h"
 
 enum { DEFAULT_VERSION = 19, MAX_REGISTERS = 1024, NAME_SIZE = 8, LINE_SIZE = 256 };
@@ -43,7 +44,8 @@ static const struct {
     {"xmm# ymm# zmm#", "vmovups %@, 0", 0, 31},
 };
 
-static bool run(const char *const *argv, const char *input, size_t size, struct tool_result *out,
+/* Closes source, which holds the input. */
+static bool run(const char *const *argv, struct text_buffer *source, struct tool_result *out,
                 struct error *err)
 {
     const struct tool_spec spec = {
@@ -54,10 +56,15 @@ static bool run(const char *const *argv, const char *input, size_t size, struct 
                    .open_files = 2},
         .wall_ms = 60000,
     };
+    char *const input = text_buffer_close(source);
+
+    if (!input)
+        return error_out_of_memory(err);
     struct tool *const tool = tool_create(&spec, err);
-    const bool ran = tool && tool_run(tool, input, size, out, err);
+    const bool ran = tool && tool_run(tool, input, strlen(input), out, err);
 
     tool_destroy(tool);
+    free(input);
     if (!ran || out->end == TOOL_SUCCEEDED)
         return ran;
     error_set(err, ERROR_INTERNAL, "%s failed: %.200s", argv[0], (const char *)out->messages.data);
@@ -136,17 +143,13 @@ static bool probe(struct llvm_names *names, struct error *err)
 {
     const char *const argv[] = {names->path, COMMON_OPTIONS, "--mcpu", names->cpu, NULL};
     json_t *const order = json_array();
-    char *text = NULL;
-    size_t size = 0;
-    FILE *const source = open_memstream(&text, &size);
+    struct text_buffer source;
     struct tool_result result = {0};
 
-    if (source)
-        write_probes(source, order);
-    const bool written = source && fclose(source) == 0;
-    const bool ok = written && run(argv, text, size, &result, err);
-    if (!written)
-        error_out_of_memory(err);
+    if (text_buffer_open(&source))
+        write_probes(source.out, order);
+    const bool ok = run(argv, &source, &result, err);
+
     if (ok) {
         if (strstr((const char *)result.messages.data, "not a recognized processor"))
             names->cpu = ANY_CPU;
@@ -154,7 +157,6 @@ static bool probe(struct llvm_names *names, struct error *err)
         tool_result_free(&result);
     }
     json_decref(order);
-    free(text);
     return ok;
 }
 
@@ -286,31 +288,25 @@ static void drop_undecoded(json_t *described, const char *messages)
 json_t *llvm_names_describe(struct llvm_names *names, const json_t *snippets, struct error *err)
 {
     const char *const argv[] = {names->path, "--disassemble", COMMON_OPTIONS, NULL};
-    char *text = NULL;
-    size_t size = 0;
-    FILE *const source = open_memstream(&text, &size);
+    struct text_buffer source;
     struct tool_result result = {0};
-    json_t *described = NULL;
     uint64_t marker = 0;
 
     randombytes_buf(&marker, sizeof marker);
     marker &= INT64_MAX;
-    if (source)
-        write_snippets(source, snippets, marker);
-    if (!source || fclose(source) != 0) {
-        error_out_of_memory(err);
-    } else if (run(argv, text, size, &result, err)) {
-        described = read_snippets(names, (char *)result.output.data, marker);
-        drop_undecoded(described, (const char *)result.messages.data);
-        tool_result_free(&result);
-        if (json_array_size(described) != json_array_size(snippets)) {
-            error_set(err, ERROR_INTERNAL, "cannot understand the output of %s", names->path);
-            json_decref(described);
-            described = NULL;
-        }
-    }
-    free(text);
-    return described;
+    if (text_buffer_open(&source))
+        write_snippets(source.out, snippets, marker);
+    if (!run(argv, &source, &result, err))
+        return NULL;
+    json_t *const described = read_snippets(names, (char *)result.output.data, marker);
+
+    drop_undecoded(described, (const char *)result.messages.data);
+    tool_result_free(&result);
+    if (json_array_size(described) == json_array_size(snippets))
+        return described;
+    error_set(err, ERROR_INTERNAL, "cannot understand the output of %s", names->path);
+    json_decref(described);
+    return NULL;
 }
 
 const char *llvm_names_cpu(const char *vendor, int64_t family, int64_t model)

@@ -1,5 +1,4 @@
-/* LLVM's names for instructions, from a confined llvm-mc, and for CPUs. For one thread at a time.
- */
+/* LLVM's names for instructions, from a confined llvm-mc, and for CPUs. For one thread. */
 #pragma once
 
 #include "proto/hex.h"

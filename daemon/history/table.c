@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/history/path.h"
 #include "daemon/store/text.h"
 
 /* A list in either format. */
@@ -190,7 +191,7 @@ static bool print_skipped(struct store *store, const struct selection *selection
         return false;
     sheet->count = 0;
     json_array_foreach (skipped, i, item)
-        if (selects(selection, json_string_value(json_object_get(item, "text")), &form))
+        if (selects(selection, path_text(item, "text"), &form))
             add_item(sheet, item, table_write_skipped);
     json_decref(skipped);
     return true;

@@ -15,11 +15,10 @@ struct table_filter {
 
 struct table_page {
     bool csv;
-    bool
-        with_skipped; /* after the last row come the forms that the sweep, or this machine, skips */
-    size_t first;     /* rows to pass over */
-    size_t limit;     /* 0 for all, of which more than LIMIT_TABLE_ROWS are refused */
-    size_t next;      /* is set to the first of the following page; 0 after the last */
+    bool with_skipped; /* the forms that the sweep, or this machine, skips follow the last row */
+    size_t first;      /* rows to pass over */
+    size_t limit;      /* 0 for all, of which more than LIMIT_TABLE_ROWS are refused */
+    size_t next;       /* is set to the first of the following page; 0 after the last */
 };
 
 /* In order of mnemonic, text and host. An unknown name is ERROR_INVALID. */

@@ -3,23 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/history/path.h"
 #include "daemon/history/tolerance.h"
 #include "proto/macros.h"
 
 static const char *const value_keys[] = {"latency", "inverse_throughput", "uops"};
 static const char *const form_columns[] = {"mnemonic", "extension", "isa_set", "class", "encoding"};
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
-static double real_at(const json_t *object, const char *key)
-{
-    const json_t *const member = json_object_get(object, key);
-
-    return json_is_number(member) ? json_number_value(member) : NAN;
-}
 
 static bool is_stable(const json_t *object)
 {
@@ -45,36 +34,36 @@ static json_t *brief_pairs(const json_t *pairs)
     size_t i;
 
     json_array_foreach (pairs, i, pair)
-        json_array_append_new(brief,
-                              json_pack("{ss ss ss sO ss? sb}", "from", text_at(pair, "from"), "to",
-                                        text_at(pair, "to"), "kind", text_at(pair, "kind"),
-                                        "cycles", json_object_get(pair, "cycles"), "bound",
-                                        text_at(pair, "bound"), "stable", is_stable(pair)));
+        json_array_append_new(
+            brief, json_pack("{ss ss ss sO ss? sb}", "from", path_text(pair, "from"), "to",
+                             path_text(pair, "to"), "kind", path_text(pair, "kind"), "cycles",
+                             json_object_get(pair, "cycles"), "bound", path_text(pair, "bound"),
+                             "stable", is_stable(pair)));
     return brief;
 }
 
 static json_t *cell_of(const json_t *job, const char *key, const json_t *measurement)
 {
     const json_t *const finding = json_object_get(json_object_get(job, "details"), key);
-    const char *const bound = text_at(finding, "bound");
+    const char *const bound = path_text(finding, "bound");
 
-    return json_pack("{sf sf sf ss ss* sb ss so*}", "value", real_at(measurement, "value"), "low",
-                     real_at(measurement, "low"), "high", real_at(measurement, "high"), "bound",
-                     bound ? bound : "exact", "why", text_at(finding, "why"), "stable",
-                     is_value_stable(job, finding), "job", text_at(job, "id"), "pairs",
-                     brief_pairs(json_object_get(finding, "pairs")));
+    return json_pack("{sf sf sf ss ss* sb ss so*}", "value", path_number(measurement, "value"),
+                     "low", path_number(measurement, "low"), "high",
+                     path_number(measurement, "high"), "bound", bound ? bound : "exact", "why",
+                     path_text(finding, "why"), "stable", is_value_stable(job, finding), "job",
+                     path_text(job, "id"), "pairs", brief_pairs(json_object_get(finding, "pairs")));
 }
 
 static json_t *empty_row(const json_t *form, const json_t *job)
 {
-    json_t *const row = json_pack("{ss}", "form", text_at(form, "text"));
+    json_t *const row = json_pack("{ss}", "form", path_text(form, "text"));
     int failed = 0;
 
     for (size_t i = 0; i < COUNT_OF(form_columns); i++)
         failed |= json_object_set(row, form_columns[i], json_object_get(form, form_columns[i]));
     failed |= json_object_update_new(row, json_pack("{ss? ss? sn sn sn s{}}", "host",
-                                                    text_at(job, "host"), "cpu_model",
-                                                    text_at(job, "cpu_model"), "latency",
+                                                    path_text(job, "host"), "cpu_model",
+                                                    path_text(job, "cpu_model"), "latency",
                                                     "inverse_throughput", "uops", "unavailable"));
     if (!failed)
         return row;
@@ -85,7 +74,7 @@ static json_t *empty_row(const json_t *form, const json_t *job)
 /* Fills in what no newer job has spoken of. */
 static bool add_job(json_t *row, const json_t *job)
 {
-    const json_t *const reasons = json_object_get(json_object_get(job, "details"), "unavailable");
+    const json_t *const reasons = path_member(job, "details.unavailable");
     json_t *const unavailable = json_object_get(row, "unavailable");
     int failed = 0;
 
@@ -156,8 +145,8 @@ static void write_measured(struct csv *csv, double value)
 
 static void write_cell(struct csv *csv, const json_t *cell)
 {
-    write_measured(csv, real_at(cell, "value"));
-    csv_text(csv, text_at(cell, "bound"));
+    write_measured(csv, path_number(cell, "value"));
+    csv_text(csv, path_text(cell, "bound"));
     csv_text(csv, !json_is_object(cell) ? NULL : is_stable(cell) ? "true" : "false");
 }
 
@@ -180,11 +169,11 @@ static void write_line(struct csv *csv, const char *form, const json_t *row, con
 {
     csv_text(csv, form);
     for (size_t i = 0; i < COUNT_OF(form_columns); i++)
-        csv_text(csv, text_at(row, form_columns[i]));
+        csv_text(csv, path_text(row, form_columns[i]));
     for (size_t i = 0; i < COUNT_OF(value_keys); i++)
         write_cell(csv, json_object_get(row, value_keys[i]));
-    csv_text(csv, text_at(row, "host"));
-    csv_text(csv, text_at(row, "cpu_model"));
+    csv_text(csv, path_text(row, "host"));
+    csv_text(csv, path_text(row, "cpu_model"));
     csv_text(csv, state);
     csv_text(csv, detail);
     csv_end_row(csv);
@@ -194,14 +183,13 @@ void table_write_row(struct csv *csv, const json_t *row)
 {
     const json_t *const error = json_object_get(row, "error");
 
-    write_line(csv, text_at(row, "form"), row, error ? "failed" : "done",
-               error ? text_at(error, "detail")
-                     : text_at(json_object_get(row, "unavailable"), "latency"));
+    write_line(csv, path_text(row, "form"), row, error ? "failed" : "done",
+               error ? path_text(error, "detail") : path_text(row, "unavailable.latency"));
 }
 
 void table_write_skipped(struct csv *csv, const json_t *form)
 {
-    write_line(csv, text_at(form, "text"), form, "skipped", text_at(form, "detail"));
+    write_line(csv, path_text(form, "text"), form, "skipped", path_text(form, "detail"));
 }
 
 const char *diff_verdict_name(enum diff_verdict verdict)
@@ -216,12 +204,12 @@ static enum diff_verdict judge(const json_t *base, const json_t *head, double to
 {
     if (!json_is_object(base) || !json_is_object(head))
         return json_is_object(base) ? DIFF_ONLY_BASE : DIFF_ONLY_HEAD;
-    if (tolerance_allows(real_at(base, "value"), real_at(head, "value"), tolerance))
+    if (tolerance_allows(path_number(base, "value"), path_number(head, "value"), tolerance))
         return DIFF_SAME;
     if (!is_stable(base) || !is_stable(head) ||
         !json_equal(json_object_get(base, "bound"), json_object_get(head, "bound")))
         return DIFF_INCONCLUSIVE;
-    return real_at(head, "value") > real_at(base, "value") ? DIFF_SLOWER : DIFF_FASTER;
+    return path_number(head, "value") > path_number(base, "value") ? DIFF_SLOWER : DIFF_FASTER;
 }
 
 json_t *diff_rows(struct diff *diff, const json_t *base, const json_t *head)
@@ -240,10 +228,10 @@ json_t *diff_rows(struct diff *diff, const json_t *base, const json_t *head)
         if (verdict != DIFF_SAME || diff->lists_same)
             failed |= json_array_append_new(
                 items,
-                json_pack("{ss ss ss so? sO? sO?}", "form", text_at(base ? base : head, "form"),
+                json_pack("{ss ss ss so? sO? sO?}", "form", path_text(base ? base : head, "form"),
                           "key", value_keys[i], "verdict", diff_verdict_name(verdict), "ratio",
-                          json_real(real_at(after, "value") / real_at(before, "value")), "base",
-                          before, "head", after));
+                          json_real(path_number(after, "value") / path_number(before, "value")),
+                          "base", before, "head", after));
     }
     if (!failed)
         return items;
@@ -264,10 +252,10 @@ void diff_write_heading(struct csv *csv)
 
 void diff_write_item(struct csv *csv, const json_t *item)
 {
-    csv_text(csv, text_at(item, "form"));
-    csv_text(csv, text_at(item, "key"));
-    csv_text(csv, text_at(item, "verdict"));
-    write_measured(csv, real_at(item, "ratio"));
+    csv_text(csv, path_text(item, "form"));
+    csv_text(csv, path_text(item, "key"));
+    csv_text(csv, path_text(item, "verdict"));
+    write_measured(csv, path_number(item, "ratio"));
     write_cell(csv, json_object_get(item, "base"));
     write_cell(csv, json_object_get(item, "head"));
     csv_end_row(csv);

@@ -106,6 +106,24 @@ START_TEST(values_keep_their_units)
 }
 END_TEST
 
+START_TEST(mode_decode_and_clocks_keep_their_units_too)
+{
+    static const char *const units[] = {"cycles", "ns", "cycles", "cycles", "ns"};
+    json_t *const job = http_run_job(
+        server.http,
+        "{\"hex\": \"480fafc0\", \"mode\": \"decode\", \"counters\": [\"task-clock\"]}");
+    const json_t *const items = export_json("format=github-action&unstable=true");
+
+    for (size_t i = 0; i < json_array_size(items); i++)
+        ck_assert_str_eq(json_text_at(json_array_get(items, i), "unit"), units[i]);
+    ck_assert_uint_ge(json_array_size(items), 4); /* the kernel may refuse the counter */
+    ck_assert_double_eq(
+        json_number_at(export_json("format=gbench&unstable=true"), "benchmarks.0.real_time"),
+        json_number_at(job, "result.nanoseconds"));
+    json_decref(job);
+}
+END_TEST
+
 START_TEST(what_was_not_measured_is_never_a_number)
 {
     run("{\"name\": \"shaky\", " UNSTABLE "}");
@@ -349,6 +367,7 @@ Suite *test_suite(void)
 
     tcase_add_checked_fixture(tests, start, stop);
     tcase_add_test(tests, values_keep_their_units);
+    tcase_add_test(tests, mode_decode_and_clocks_keep_their_units_too);
     tcase_add_test(tests, what_was_not_measured_is_never_a_number);
     tcase_add_test(tests, names_are_unique_and_short_enough);
     tcase_add_test(tests, csv_reads_back_with_text_as_text);
