@@ -18,7 +18,7 @@ static const struct option_spec options[] = {
 
 static const char *unstable_mark(const json_t *member)
 {
-    return json_is_true(json_object_get(member, "stable")) ? "" : "  UNSTABLE";
+    return member_is_true(member, "stable") ? "" : "  UNSTABLE";
 }
 
 static void print_members(const json_t *members, size_t most)
@@ -61,9 +61,9 @@ static void print_disagreement(const json_t *disagreement, size_t most)
     for (size_t i = 0; i < MIN_OF(count, most); i++) {
         const json_t *const run = json_array_get(runs, i);
 
-        terminal_line(
-            "    %10s  %s%s%s", job_view_number(run, "value").text, member_text(run, "id"),
-            json_is_true(json_object_get(run, "earlier")) ? "  earlier" : "", unstable_mark(run));
+        terminal_line("    %10s  %s%s%s", job_view_number(run, "value").text,
+                      member_text(run, "id"), member_is_true(run, "earlier") ? "  earlier" : "",
+                      unstable_mark(run));
     }
     if (count > most)
         terminal_line("    and %zu more", count - most);

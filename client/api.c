@@ -17,7 +17,7 @@ struct api {
     const char *socket_path; /* or NULL */
     const char *cacert;      /* or NULL */
     CURLU *base;
-    bool local, echo;
+    bool local, json;
     CURL *curl;
     struct curl_slist *headers;
     char failure[CURL_ERROR_SIZE];
@@ -106,7 +106,7 @@ struct api *api_create(const struct api_settings *settings)
         abort();
     *api = (struct api){.name = url,
                         .cacert = setting(settings->cacert, "SNIPBENCH_CACERT", NULL),
-                        .echo = settings->echo,
+                        .json = settings->json,
                         .base = curl_url(),
                         .curl = curl_easy_init(),
                         .headers = curl_slist_append(NULL, "Content-Type: application/json")};
@@ -316,7 +316,7 @@ static enum status explain_refusal(const struct api *api, long status)
                              "%s answered with status %ld, and not as snipbenchd does; check --url "
                              "or SNIPBENCH_URL",
                              api->name, status);
-    if (api->echo)
+    if (api->json)
         api_print_reply(api);
     return terminal_fail(
         status == 429 || (status >= 500 && status != 501) ? STATUS_UNAVAILABLE : STATUS_REFUSED,
@@ -325,6 +325,10 @@ static enum status explain_refusal(const struct api *api, long status)
 
 enum status api_send(struct api *api, const struct api_request *request)
 {
+    /* libcurl would drop "." or ".." from the path, which would then name something else. */
+    if (request->id && !request->id[strspn(request->id, ".")])
+        return terminal_fail(STATUS_REFUSED, "\"%s\" is no id; `snipbench results` lists jobs",
+                             request->id);
     json_decref(api->reply);
     api->reply = NULL;
     api->size = 0;
@@ -342,6 +346,18 @@ enum status api_send(struct api *api, const struct api_request *request)
         (status / 100 == 2 || (status == 422 && !json_object_get(api->reply, "detail"))))
         return STATUS_OK;
     return explain_refusal(api, status);
+}
+
+enum status api_show(struct api *api, const struct api_request *request,
+                     void (*print)(json_t *reply))
+{
+    const enum status status = api_send(api, request);
+
+    if (status == STATUS_OK && api->json)
+        api_print_reply(api);
+    else if (status == STATUS_OK)
+        print(api->reply);
+    return status;
 }
 
 json_t *api_reply(const struct api *api)

@@ -17,7 +17,7 @@ struct api_settings {
     const char *url;             /* else SNIPBENCH_URL, else the default */
     const char *cacert;          /* else SNIPBENCH_CACERT, else the system's certificates */
     const char *idempotency_key; /* goes with each request */
-    bool echo;                   /* a refusal's JSON also goes to standard output */
+    bool json;                   /* replies, refusals too, are shown as the daemon wrote them */
 };
 
 /* Returns NULL if a setting or SNIPBENCH_TOKEN is malformed. */
@@ -47,6 +47,10 @@ struct api_request {
 
 /* A failed job is a success here: its reply is the job. */
 enum status api_send(struct api *api, const struct api_request *request);
+
+/* Sends it, and shows the reply through print, unless the settings ask for its JSON. */
+enum status api_show(struct api *api, const struct api_request *request,
+                     void (*print)(json_t *reply));
 
 /* The last reply, until the next request; NULL if it was no JSON object. */
 json_t *api_reply(const struct api *api);

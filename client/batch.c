@@ -39,7 +39,7 @@ static void show_job(void *context, const char *line, size_t size)
     else
         job_view_row(job, stream->received == 0);
     stream->unstable += member_is(job, "state", "done") &&
-                        !json_is_true(json_object_get(json_object_get(job, "result"), "stable"));
+                        !member_is_true(json_object_get(job, "result"), "stable");
     progress_show(&stream->progress, ++stream->received);
     json_decref(job);
 }

@@ -49,7 +49,7 @@ static void plot(struct chart *chart, const json_t *points)
         char *const cell =
             &chart->cells[row_of(chart, member_number(point, "value"))][column_of(chart, index)];
 
-        *cell = *cell == '*' || json_is_true(json_object_get(point, "stable")) ? '*' : '?';
+        *cell = *cell == '*' || member_is_true(point, "stable") ? '*' : '?';
     }
 }
 

@@ -69,7 +69,7 @@ static const char *outcome_of(const json_t *comparison)
 {
     if (work_is_pending(comparison))
         return "has not ended";
-    return json_is_true(json_object_get(comparison, "passed")) ? "passed" : "did not pass";
+    return member_is_true(comparison, "passed") ? "passed" : "did not pass";
 }
 
 static void print_rows(const json_t *items)
@@ -198,5 +198,5 @@ enum status comparison_view_show(const struct arguments *arguments, const struct
     json_decref(items);
     if (work_is_pending(comparison))
         return STATUS_PENDING;
-    return json_is_true(json_object_get(comparison, "passed")) ? STATUS_OK : STATUS_FAILED;
+    return member_is_true(comparison, "passed") ? STATUS_OK : STATUS_FAILED;
 }

@@ -12,12 +12,11 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static void print_outcome(const json_t *reply)
+static void print_outcome(json_t *reply)
 {
     const json_int_t deleted = member_integer(reply, "deleted");
 
-    terminal_line("%s %lld result%s",
-                  json_is_true(json_object_get(reply, "dry_run")) ? "would delete" : "deleted",
+    terminal_line("%s %lld result%s", member_is_true(reply, "dry_run") ? "would delete" : "deleted",
                   deleted, deleted == 1 ? "" : "s");
     if (member_integer(reply, "kept"))
         terminal_line("kept %lld, whose batch or comparison has not ended",
@@ -38,15 +37,10 @@ static enum status delete_results(const struct arguments *arguments, struct api 
         json_object_set_new(request.query, "all", json_string("true"));
     if (options_value(arguments, "dry-run"))
         json_object_set_new(request.query, "dry_run", json_string("true"));
-    /* libcurl would drop an id such as "." from the path. */
-    if (request.id && (!*request.id || *request.id == '.' || json_object_size(request.query)))
+    if (request.id && json_object_size(request.query))
         status = terminal_fail(STATUS_REFUSED, "give either a job's id or options; see --help");
     if (status == STATUS_OK)
-        status = api_send(api, &request);
-    if (status == STATUS_OK && arguments->json)
-        api_print_reply(api);
-    else if (status == STATUS_OK)
-        print_outcome(api_reply(api));
+        status = api_show(api, &request, print_outcome);
     json_decref(request.query);
     return status;
 }

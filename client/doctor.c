@@ -28,9 +28,8 @@ static void print_noise(const json_t *workers)
             snprintf(rate, sizeof rate, "%.0f", json_number_value(switches));
         terminal_line("%3lld  %-5s  %6.2f%%  %3lld/%-2lld  %6.1f%%  %10s  %lld s ago",
                       member_integer(worker, "cpu"), member_text(worker, "clock"),
-                      100 * json_number_value(json_object_get(noise, "spread")),
-                      member_integer(noise, "stable_runs"), member_integer(noise, "runs"),
-                      100 * json_number_value(json_object_get(noise, "dropped")), rate,
+                      100 * member_number(noise, "spread"), member_integer(noise, "stable_runs"),
+                      member_integer(noise, "runs"), 100 * member_number(noise, "dropped"), rate,
                       member_integer(noise, "age_seconds"));
     }
 }

@@ -29,15 +29,8 @@ static void print_events(json_t *list)
 
 static enum status events(const struct arguments *arguments, struct api *api)
 {
-    const enum status status = api_send(api, &(struct api_request){.path = "/v1/events"});
-
-    if (status != STATUS_OK)
-        return status;
-    if (arguments->json)
-        api_print_reply(api);
-    else
-        print_events(api_reply(api));
-    return STATUS_OK;
+    (void)arguments;
+    return api_show(api, &(struct api_request){.path = "/v1/events"}, print_events);
 }
 
 const struct command events_command = {

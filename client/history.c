@@ -45,11 +45,10 @@ static void print_changes(const json_t *series)
         if (json_is_number(json_object_get(change, "ratio")))
             snprintf(percent, sizeof percent, " %+.1f%%",
                      100 * (member_number(change, "ratio") - 1));
-        terminal_line(
-            "  ^ %.*s: %s%s, from %.6g to %.6g%s", at.length, at.text,
-            *member_text(change, "verdict") ? member_text(change, "verdict") : "changed", percent,
-            member_number(change, "before"), member_number(change, "after"),
-            json_is_true(json_object_get(change, "code_changed")) ? "" : ", with the same code");
+        terminal_line("  ^ %.*s: %s%s, from %.6g to %.6g%s", at.length, at.text,
+                      *member_text(change, "verdict") ? member_text(change, "verdict") : "changed",
+                      percent, member_number(change, "before"), member_number(change, "after"),
+                      member_is_true(change, "code_changed") ? "" : ", with the same code");
     }
     json_array_foreach (json_object_get(series, "host_changes"), i, change) {
         const struct place at = place_of(series, (size_t)member_integer(change, "index"));
@@ -81,7 +80,7 @@ static void print_series(const char *name, const json_t *series)
     print_changes(series);
 }
 
-static void print_page(const json_t *page)
+static void print_page(json_t *page)
 {
     const json_t *const items = json_object_get(page, "items");
 
@@ -105,12 +104,9 @@ static enum status history(const struct arguments *arguments, struct api *api)
     if (status == STATUS_OK)
         status = options_to_query(arguments, query);
     if (status == STATUS_OK)
-        status = api_send(api, &(struct api_request){.path = "/v1/series", .query = query});
+        status =
+            api_show(api, &(struct api_request){.path = "/v1/series", .query = query}, print_page);
     json_decref(query);
-    if (status == STATUS_OK && arguments->json)
-        api_print_reply(api);
-    else if (status == STATUS_OK)
-        print_page(api_reply(api));
     return status;
 }
 

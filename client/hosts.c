@@ -41,7 +41,7 @@ static void print_machines(const json_t *machines, bool with_extensions)
         const char *const name = member_text(machine, "hostname");
 
         terminal_line("%-*s  %-5s  %7zu  %-5s  %s", terminal_padded(name, width), name,
-                      json_is_true(json_object_get(machine, "alive")) ? "alive" : "down",
+                      member_is_true(machine, "alive") ? "alive" : "down",
                       json_array_size(json_object_get(machine, "cpus")), *clock ? clock : "-",
                       member_text(machine, "cpu_model"));
         if (with_extensions)

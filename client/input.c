@@ -39,9 +39,12 @@ static void normalize(char *text)
         if ((to == text || to[-1] == '\n') && strncmp(from, BYTE_ORDER_MARK, 3) == 0) {
             from += 3;
         } else if (*from == '\r') {
-            from += strspn(from, "\r");
-            from += *from == '\n';
-            *to++ = '\n';
+            /* Before an LF, more than one is the trace of a second conversion. */
+            const size_t returns = strspn(from, "\r");
+
+            from += returns;
+            if (*from != '\n')
+                to = (char *)memset(to, '\n', returns) + returns;
         } else {
             *to++ = *from++;
         }

@@ -55,12 +55,9 @@ static void print_instruction(const json_t *result, bool verbose)
 static void print_pace(const json_t *summary, const char *key)
 {
     const json_t *const pace = json_object_get(summary, key);
-    char interval[2 * NUMBER_SIZE + 4];
 
-    snprintf(interval, sizeof interval, "%s to %s", job_view_number(pace, "low").text,
-             job_view_number(pace, "high").text);
     terminal_line("  %-9s  %17s  %20s  %10s%s", key,
-                  job_view_number(pace, "ns_per_instruction").text, interval,
+                  job_view_number(pace, "ns_per_instruction").text, job_view_interval(pace).text,
                   job_view_number(pace, "mips").text, unstable_mark(pace));
 }
 

@@ -27,16 +27,26 @@ struct number_text job_view_number(const json_t *object, const char *key)
     const double value = json_number_value(member);
     struct number_text out = {"n/a"};
 
-    if (json_is_number(member) && value != 0 && fabs(value) < 0.01)
+    if (json_is_number(member) && value != 0 && (fabs(value) < 0.01 || fabs(value) > 1e20))
         snprintf(out.text, sizeof out.text, "%.2g", value);
     else if (json_is_number(member))
         snprintf(out.text, sizeof out.text, "%.*f", fabs(value) < 1 ? 3 : 2, value);
     return out;
 }
 
+struct number_text job_view_interval(const json_t *object)
+{
+    struct number_text out = {"n/a"};
+
+    if (json_is_number(json_object_get(object, "low")))
+        snprintf(out.text, sizeof out.text, "%.30s to %.30s", job_view_number(object, "low").text,
+                 job_view_number(object, "high").text);
+    return out;
+}
+
 static bool is_stable(const json_t *result)
 {
-    return json_is_true(json_object_get(result, "stable"));
+    return member_is_true(result, "stable");
 }
 
 void job_view_print_code(const json_t *code, bool verbose)
@@ -61,19 +71,18 @@ void job_view_print_code(const json_t *code, bool verbose)
 static void print_measurement(const json_t *result, const json_t *measurement, int width)
 {
     const char *const key = member_text(measurement, "key");
-    char interval[2 * NUMBER_SIZE + 4];
 
     if (!json_is_number(json_object_get(measurement, "per_snippet"))) {
         terminal_line("%-*s  %11s  (%s)", width, key, "n/a",
                       member_text(json_object_get(result, "unavailable"), key));
         return;
     }
-    snprintf(interval, sizeof interval, "%s to %s", job_view_number(measurement, "low").text,
-             job_view_number(measurement, "high").text);
+
     terminal_line("%-*s  %11s  %15s  %20s  %7lld%s", width, key,
                   job_view_number(measurement, "per_snippet").text,
-                  job_view_number(measurement, "per_instruction").text, interval,
-                  member_integer(measurement, "samples"), is_stable(result) ? "" : "  UNSTABLE");
+                  job_view_number(measurement, "per_instruction").text,
+                  job_view_interval(measurement).text, member_integer(measurement, "samples"),
+                  is_stable(result) ? "" : "  UNSTABLE");
 }
 
 static void print_measurements(const json_t *result)
@@ -95,8 +104,11 @@ static void print_measurements(const json_t *result)
     fputs(is_stable(result) ? "stable; " : "", stdout);
     if (json_object_get(result, "nanoseconds"))
         printf("%s ns; ", job_view_number(result, "nanoseconds").text);
-    terminal_line("clock %s, CPU %lld", member_text(result, "clock"),
-                  member_integer(result, "cpu"));
+    if (json_is_integer(json_object_get(result, "cpu")))
+        terminal_line("clock %s, CPU %lld", member_text(result, "clock"),
+                      member_integer(result, "cpu"));
+    else
+        terminal_line("clock %s", member_text(result, "clock"));
 }
 
 /* Counts on one line, then a line for each reason why some are missing. */
@@ -231,7 +243,7 @@ enum status job_view_batch_status(const json_t *batch)
 {
     if (work_is_pending(batch))
         return STATUS_PENDING;
-    return json_is_true(json_object_get(batch, "passed")) ? STATUS_OK : STATUS_FAILED;
+    return member_is_true(batch, "passed") ? STATUS_OK : STATUS_FAILED;
 }
 
 enum status job_view_show(const struct arguments *arguments, struct api *api)
@@ -285,11 +297,23 @@ static void begin_listing(const json_t *job, char text[BEGINNING_SIZE])
                  member_text(json_array_get(instructions, 0), "text"), count > 1 ? "; ..." : "");
 }
 
+const json_t *job_view_leading(const json_t *job)
+{
+    const json_t *measurement;
+    size_t i;
+
+    json_array_foreach (json_object_get(json_object_get(job, "result"), "measurements"), i,
+                        measurement)
+        if (json_is_number(json_object_get(measurement, "per_snippet")))
+            return measurement;
+    return NULL;
+}
+
 void job_view_row(const json_t *job, bool first)
 {
     const json_t *const result = json_object_get(job, "result");
     const json_t *const error = json_object_get(job, "error");
-    const json_t *const cycles = json_array_get(json_object_get(result, "measurements"), 0);
+    const json_t *const value = job_view_leading(job);
     const char *state = member_text(job, "state");
     const char *why = member_text(error, "detail");
     char beginning[BEGINNING_SIZE];
@@ -303,9 +327,9 @@ void job_view_row(const json_t *job, bool first)
         state = member_text(error, "code");
     }
     if (first)
-        printf("%-*s  %10s  %-19s  %s\n", ID_WIDTH, "ID", "CYCLES", "STATE", "NAME");
-    terminal_line("%-*s  %10s  %-19s  %s%s%s%s%s%s%s", ID_WIDTH, member_text(job, "id"),
-                  job_view_number(cycles, "per_snippet").text, state, member_text(job, "name"),
-                  beginning, *machine_of(job) ? "  on " : "", machine_of(job), *why ? "  (" : "",
-                  why, *why ? ")" : "");
+        printf("%-*s  %10s %-12s  %-19s  %s\n", ID_WIDTH, "ID", "VALUE", "", "STATE", "NAME");
+    terminal_line("%-*s  %10s %-12s  %-19s  %s%s%s%s%s%s%s", ID_WIDTH, member_text(job, "id"),
+                  job_view_number(value, "per_snippet").text, member_text(value, "key"), state,
+                  member_text(job, "name"), beginning, *machine_of(job) ? "  on " : "",
+                  machine_of(job), *why ? "  (" : "", why, *why ? ")" : "");
 }

@@ -26,13 +26,16 @@ enum status job_view_batch_status(const json_t *batch);
 enum { BATCH_SUMMARY_SIZE = 256 };
 void job_view_batch_summary(const json_t *batch, char text[BATCH_SUMMARY_SIZE]);
 
+/* The job's first measurement that has a value, or NULL. */
+const json_t *job_view_leading(const json_t *job);
+
 /* One line for a job; the first of a table brings the heading. */
 void job_view_row(const json_t *job, bool first);
 
 /* A result's "code"; only its beginning unless verbose. */
 void job_view_print_code(const json_t *code, bool verbose);
 
-enum { NUMBER_SIZE = 32 };
+enum { NUMBER_SIZE = 72 };
 
 struct number_text {
     char text[NUMBER_SIZE];
@@ -40,3 +43,6 @@ struct number_text {
 
 /* A member with two decimals, and more where two would show a small value as zero; or "n/a". */
 struct number_text job_view_number(const json_t *object, const char *key);
+
+/* Its members "low" and "high", or "n/a". */
+struct number_text job_view_interval(const json_t *object);

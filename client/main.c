@@ -75,7 +75,7 @@ static enum status execute(const struct command *command, const struct arguments
         &(struct api_settings){.url = options_value(arguments, "url"),
                                .cacert = options_value(arguments, "cacert"),
                                .idempotency_key = options_value(arguments, "idempotency-key"),
-                               .echo = arguments->json});
+                               .json = arguments->json});
     if (!api)
         return STATUS_REFUSED;
     const enum status status = command->run(arguments, api);

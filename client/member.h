@@ -18,6 +18,11 @@ static inline bool member_is(const json_t *object, const char *key, const char *
     return strcmp(member_text(object, key), text) == 0;
 }
 
+static inline bool member_is_true(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
 static inline json_int_t member_integer(const json_t *object, const char *key)
 {
     return json_integer_value(json_object_get(object, key));

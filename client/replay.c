@@ -5,19 +5,13 @@
 #include "client/terminal.h"
 #include "client/work.h"
 
-static const json_t *first_measurement(const json_t *job)
-{
-    return json_array_get(json_object_get(json_object_get(job, "result"), "measurements"), 0);
-}
-
 static void print_original(const json_t *original)
 {
-    const json_t *const first = first_measurement(original);
-    const json_t *const value = json_object_get(first, "per_snippet");
+    const json_t *const first = job_view_leading(original);
 
-    if (json_is_number(value))
+    if (first)
         terminal_line("replay of %s, which gave %.3f %s at %.19s", member_text(original, "id"),
-                      json_number_value(value), member_text(first, "key"),
+                      member_number(first, "per_snippet"), member_text(first, "key"),
                       member_text(original, "ended_at"));
     else
         terminal_line("replay of %s (%s)", member_text(original, "id"),
@@ -28,8 +22,6 @@ static enum status replay(const struct arguments *arguments, struct api *api)
 {
     struct api_request request = {.path = WORK_JOBS, .id = arguments->operands[0]};
 
-    if (!*request.id || *request.id == '.')
-        return terminal_fail(STATUS_REFUSED, "give a job's id; `snipbench results` lists jobs");
     enum status status = api_send(api, &request);
     if (status != STATUS_OK)
         return status;

@@ -112,8 +112,8 @@ void summary_view_print(json_t *summary)
 /* An object does not say what type a function returns, so each reading is shown. */
 static void print_returned(const json_t *returned)
 {
-    const char *const rax = member_text(returned, "rax"), *const xmm0 =
-                                                              member_text(returned, "xmm0");
+    const char *const rax = member_text(returned, "rax");
+    const char *const xmm0 = member_text(returned, "xmm0");
     const uint64_t low = strtoull(xmm0 + strlen(xmm0) - MIN_OF(strlen(xmm0), 16), NULL, 16);
     double wide;
     float narrow;
@@ -137,14 +137,13 @@ void summary_view_print_call(const json_t *result)
     json_array_foreach (json_object_get(result, "buffers"), i, buffer)
         terminal_line("args[%lld]:     digest %s, %s%s", member_integer(buffer, "index"),
                       member_text(buffer, "digest"),
-                      json_is_true(json_object_get(buffer, "changed")) ? "changed" : "unchanged",
-                      json_is_true(json_object_get(buffer, "restored")) ? ", restored for each call"
-                                                                        : "");
+                      member_is_true(buffer, "changed") ? "changed" : "unchanged",
+                      member_is_true(buffer, "restored") ? ", restored for each call" : "");
     if (json_object_get(result, "calls"))
         terminal_line("calls:       %s, on %s input%s",
                       member_is(result, "calls", "back_to_back") ? "back to back" : "one at a time",
                       member_text(result, "input"),
-                      json_is_true(json_object_get(result, "changed_globals"))
+                      member_is_true(result, "changed_globals")
                           ? "; they change the object's variables, which are not restored"
                           : "");
 }

@@ -55,8 +55,7 @@ static enum status show_corpus(const struct arguments *arguments, struct api *ap
     return status == STATUS_OK ? job_view_show(arguments, api) : status;
 }
 
-static enum status show_table(const struct arguments *arguments, struct api *api,
-                              const json_t *sweep)
+static enum status show_table(struct api *api, const json_t *sweep)
 {
     const enum status outcome = job_view_batch_status(api_reply(api));
     json_t *const query = json_pack("{ss}", "sweep", member_text(sweep, "id"));
@@ -64,7 +63,7 @@ static enum status show_table(const struct arguments *arguments, struct api *api
     char summary[BATCH_SUMMARY_SIZE];
 
     job_view_batch_summary(api_reply(api), summary);
-    const enum status status = table_view_show(api, query, arguments->json);
+    const enum status status = table_view_show(api, query);
     json_decref(query);
     terminal_note("%s", summary);
     if (skipped)
@@ -87,7 +86,7 @@ static enum status follow(const struct arguments *arguments, struct api *api)
     else if (mode && strcasecmp(mode, "decode") == 0)
         status = show_corpus(arguments, api, id);
     else
-        status = show_table(arguments, api, accepted);
+        status = show_table(api, accepted);
     json_decref(accepted);
     return status;
 }

@@ -24,7 +24,7 @@ static enum status show(const struct arguments *arguments, struct api *api, json
     const bool is_diff = options_value(arguments, "base") || options_value(arguments, "head");
 
     if (!options_value(arguments, "csv"))
-        return (is_diff ? table_view_show_diff : table_view_show)(api, query, arguments->json);
+        return (is_diff ? table_view_show_diff : table_view_show)(api, query);
     if (arguments->json)
         return terminal_fail(STATUS_REFUSED, "--csv and --json exclude each other");
     json_object_set_new(query, "format", json_string("csv"));

@@ -18,8 +18,7 @@ static struct cell_text cell_at(const json_t *row, const char *key)
 
     if (json_is_object(cell))
         snprintf(out.text, sizeof out.text, "%s%s%c", member_is(cell, "bound", "upper") ? "<=" : "",
-                 job_view_number(cell, "value").text,
-                 json_is_true(json_object_get(cell, "stable")) ? ' ' : '?');
+                 job_view_number(cell, "value").text, member_is_true(cell, "stable") ? ' ' : '?');
     return out;
 }
 
@@ -68,7 +67,7 @@ static void print_skipped(const json_t *skipped)
         terminal_line("%-*s  %s", width, member_text(form, "text"), member_text(form, "detail"));
 }
 
-static void print_table(const json_t *table)
+static void print_table(json_t *table)
 {
     const json_t *const rows = json_object_get(table, "items");
     const json_t *const skipped = json_object_get(table, "skipped");
@@ -81,7 +80,7 @@ static void print_table(const json_t *table)
         print_skipped(skipped);
 }
 
-static void print_diff(const json_t *diff)
+static void print_diff(json_t *diff)
 {
     const json_t *const items = json_object_get(diff, "items");
     const json_t *const counts = json_object_get(diff, "counts");
@@ -106,25 +105,13 @@ static void print_diff(const json_t *diff)
                   member_integer(counts, "only_base"), member_integer(counts, "only_head"));
 }
 
-static enum status show(struct api *api, const struct api_request *request, bool json,
-                        void (*print)(const json_t *reply))
+enum status table_view_show(struct api *api, json_t *query)
 {
-    const enum status status = api_send(api, request);
-
-    if (status == STATUS_OK && json)
-        api_print_reply(api);
-    else if (status == STATUS_OK)
-        print(api_reply(api));
-    return status;
+    return api_show(api, &(struct api_request){.path = TABLE_PATH, .query = query}, print_table);
 }
 
-enum status table_view_show(struct api *api, json_t *query, bool json)
+enum status table_view_show_diff(struct api *api, json_t *query)
 {
-    return show(api, &(struct api_request){.path = TABLE_PATH, .query = query}, json, print_table);
-}
-
-enum status table_view_show_diff(struct api *api, json_t *query, bool json)
-{
-    return show(api, &(struct api_request){.path = TABLE_DIFF_PATH, .query = query}, json,
-                print_diff);
+    return api_show(api, &(struct api_request){.path = TABLE_DIFF_PATH, .query = query},
+                    print_diff);
 }

@@ -6,6 +6,6 @@
 #define TABLE_PATH "/v1/instructions"
 #define TABLE_DIFF_PATH "/v1/instructions/diff"
 
-/* These fetch what the query asks for, and print it; with json as the daemon wrote it. */
-enum status table_view_show(struct api *api, json_t *query, bool json);
-enum status table_view_show_diff(struct api *api, json_t *query, bool json);
+/* These fetch what the query asks for, and print it. */
+enum status table_view_show(struct api *api, json_t *query);
+enum status table_view_show_diff(struct api *api, json_t *query);

@@ -16,7 +16,7 @@ enum status work_find(struct api *api, const char *method, const char *id, const
 {
     static const char *const paths[] = {WORK_JOBS, WORK_BATCHES, WORK_COMPARISONS};
 
-    for (size_t i = 0; i < COUNT_OF(paths) && *id && *id != '.'; i++) {
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
         const enum status status = api_send(
             api, &(struct api_request){method, paths[i], .id = id, .may_be_missing = true});
 

@@ -198,6 +198,17 @@ START_TEST(an_interrupt_cancels_the_job)
     ck_assert_str_eq(json_text_at(JSON_OF(0, "results"), "items.0.state"), "cancelled");
 }
 
+START_TEST(a_listed_value_says_what_it_counts)
+{
+    client_expect(&server, 0, NULL, ARGS("run", "nop; nop", "--mode", "count"));
+    client_expect(&server, 0, NULL, ARGS("run", "--instruction", "mov r64, imm32"));
+    const char *const text = TEXT_OF(0, "results");
+
+    ck_assert_contains(text, " 2.00 instructions");
+    ck_assert_contains(text, " inverse_throughput"); /* it has no latency */
+}
+END_TEST
+
 START_TEST(results_filters)
 {
     char cursor[256];
@@ -281,6 +292,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, users_text_stays_text);
     tcase_add_test(tests, a_job_is_left_to_run_and_cancelled);
     tcase_add_test(tests, an_interrupt_cancels_the_job);
+    tcase_add_test(tests, a_listed_value_says_what_it_counts);
     tcase_add_test(tests, results_filters);
     tcase_add_test(tests, describes_the_machine_past_any_proxy);
     tcase_add_test(tests, uses_a_socket_and_a_token);
