@@ -11,8 +11,7 @@
 /* Whether text has a global symbol. */
 bool dialect_exports(const struct text *text);
 
-/* Whether it also has no code before its first label, and a ret or a .type of
- * function. */
+/* Whether it also has no code before its first label, and a ret or a .type of function. */
 bool dialect_defines_function(const struct text *text);
 
 /* What was asked for, else AT&T if a %register occurs, else Intel. */

@@ -71,7 +71,7 @@ void frame_add(struct frame *frame, const struct instruction *instruction, size_
 {
     const ZydisDecodedInstruction *const info = &instruction->info;
     const int32_t known = frame->depths[instruction->offset];
-    int64_t depth;
+    int64_t depth, target;
 
     if (follows_branch)
         frame->depth = known ? known - 1 : frame->depth_at_dispatch;
@@ -89,8 +89,7 @@ void frame_add(struct frame *frame, const struct instruction *instruction, size_
     if (info->meta.category != ZYDIS_CATEGORY_COND_BR &&
         info->meta.category != ZYDIS_CATEGORY_UNCOND_BR)
         return;
-    const uint64_t target = instruction->offset + info->length + (uint64_t)info->raw.imm[0].value.s;
-    if (info->raw.imm[0].is_relative && target < code_size)
+    if (decode_direct_target(instruction, &target) && (uint64_t)target < code_size)
         frame->depths[target] = (int32_t)CLAMP(frame->depth, 0, INT32_MAX - 1) + 1;
     /* Code that no earlier branch leads to is a loop's body or a switch's case. */
     frame->depth_at_dispatch = MAX_OF(frame->depth_at_dispatch, frame->depth);

@@ -18,16 +18,6 @@ static bool copy_fields(const struct job *job, struct snippet *out, struct error
     return true;
 }
 
-/* Puts text around err's message, and keeps its code and line. */
-static bool reword(struct error *err, const char *before, const char *after)
-{
-    const uint32_t line = err->line;
-
-    error_set(err, err->code, "%s%s%s", before, err->message, after);
-    err->line = line;
-    return false;
-}
-
 static bool take_hex(const struct job *job, struct bytes *out, struct error *err)
 {
     if (job->code.size > LIMIT_CODE_BYTES)
@@ -54,8 +44,10 @@ static bool split(const char *source, struct text *out, struct error *err)
 static void mention_line_breaks(const struct text *text, struct error *err)
 {
     if (err->code == ERROR_ASSEMBLY && text->maybe_joined)
-        reword(err, "",
-               " (if this was a file: curl -d removes its line breaks, --data-binary keeps them)");
+        text_error(
+            err, err->line,
+            "%s (if this was a file: curl -d removes its line breaks, --data-binary keeps them)",
+            err->message);
 }
 
 static bool take_asm(struct assembler *assembler, const struct job *job, struct snippet *out,
@@ -82,7 +74,9 @@ static bool take_init(struct assembler *assembler, const struct job *job, struct
                     assembler_run(assembler, &text, job->syntax, out, err);
 
     text_free(&text);
-    return ok || reword(err, "in init: ", "");
+    if (!ok)
+        error_prefix(err, "in init: ");
+    return ok;
 }
 
 bool source_build_snippet(struct assembler *assembler, const struct job *job, struct snippet *out,

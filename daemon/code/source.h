@@ -7,8 +7,7 @@
 struct assembler;
 
 /* Call it from a thread that is off the worker cores: the assemblers inherit its affinity. Where as
- * is missing or cannot be confined, it is each job with text that fails. NULL when out of memory.
- */
+ * is missing or cannot be confined, each job with text fails. NULL when out of memory. */
 struct assembler *assembler_create(struct error *err);
 
 /* Accepts NULL. Leaves no process behind. */

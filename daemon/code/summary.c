@@ -36,6 +36,7 @@ static bool scan(struct survey *survey, const struct decoding *decoding, size_t 
     struct instruction instruction = {0};
     const ZydisDecodedInstruction *const info = &instruction.info;
     bool ends_block = true, falls_through = true;
+    int64_t target;
 
     *frame = (struct frame){.depths = calloc(decoding->code->size + 1, sizeof *frame->depths)};
     if (!frame->depths)
@@ -51,8 +52,8 @@ static bool scan(struct survey *survey, const struct decoding *decoding, size_t 
             continue;
         frame_add(frame, &instruction, decoding->code->size, !falls_through);
         survey->marks[offset] |= STARTS_INSTRUCTION | (ends_block ? IS_ENTERED : 0);
-        if (info->raw.imm[0].is_relative)
-            mark_entered(survey, offset + info->length + (uint64_t)info->raw.imm[0].value.s);
+        if (decode_direct_target(&instruction, &target))
+            mark_entered(survey, start + (uint64_t)target);
         falls_through = decode_falls_through(info);
         ends_block = !falls_through || info->meta.category == ZYDIS_CATEGORY_COND_BR;
     }
@@ -230,10 +231,11 @@ json_t *summary_of_image(const struct image *image, const struct argument_list *
 /* The other function, or the undefined symbol, that a direct branch leads to; or NULL. */
 static const char *callee_of(const struct image *image, const struct instruction *instruction)
 {
-    if (!instruction->valid || !instruction->info.raw.imm[0].is_relative)
+    int64_t offset;
+
+    if (!decode_direct_target(instruction, &offset))
         return NULL;
-    const uint64_t target = image->entry->address + instruction->offset + instruction->length +
-                            (uint64_t)instruction->info.raw.imm[0].value.s;
+    const uint64_t target = image->entry->address + (uint64_t)offset;
     const struct image_function *const function = image_function_at(image, target);
 
     if (!function)

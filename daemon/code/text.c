@@ -40,12 +40,17 @@ static bool is_word_character(char character)
            character == '.';
 }
 
+static bool ends_line(char character)
+{
+    return !character || character == '\n' || character == '\r';
+}
+
 /* Of one character of a literal, which may be escaped; 0 at the end of the line. */
 static size_t literal_character_length(const char *text)
 {
-    if (!*text || *text == '\n')
+    if (ends_line(*text))
         return 0;
-    return *text == '\\' && text[1] && text[1] != '\n' ? 2 : 1;
+    return *text == '\\' && !ends_line(text[1]) ? 2 : 1;
 }
 
 size_t text_token_length(const char *text)
@@ -108,7 +113,6 @@ static void tidy(const char *source, char *out)
         if (*source == '\r') {
             *out++ = '\n';
             source += source[1] == '\n' ? 2 : 1;
-            literal_end = source;
         } else if (space || *source == '\f' || *source == '\v') {
             *out++ = ' ';
             source += space ? space : 1;

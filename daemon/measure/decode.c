@@ -124,8 +124,9 @@ static bool visit(struct traversal *traversal, uint32_t offset, struct error *er
     traversal->covered_bytes += instruction.length;
     if (is_indirect(info) && (!decoding->indirect_count++ || offset < decoding->first_indirect))
         decoding->first_indirect = offset;
-    if (info->raw.imm[0].is_relative) {
-        const int64_t target = (int64_t)offset + instruction.length + info->raw.imm[0].value.s;
+    int64_t target;
+
+    if (decode_direct_target(&instruction, &target)) {
         if (target < 0 || target > (int64_t)code->size) {
             error_set(err, ERROR_MEMORY_FAULT,
                       "branches out of the snippet, where there is no code; remove it, or make it "
@@ -251,4 +252,18 @@ bool decode_is_system_call(const struct bytes *code, const struct instruction *i
            (mnemonic == ZYDIS_MNEMONIC_SYSCALL || mnemonic == ZYDIS_MNEMONIC_SYSENTER ||
             (mnemonic == ZYDIS_MNEMONIC_INT &&
              code->data[instruction->offset + instruction->length - 1] == 0x80));
+}
+
+bool decode_direct_target(const struct instruction *instruction, int64_t *offset)
+{
+    if (!instruction->valid || !instruction->info.raw.imm[0].is_relative)
+        return false;
+    *offset =
+        (int64_t)instruction->offset + instruction->length + instruction->info.raw.imm[0].value.s;
+    return true;
+}
+
+bool decode_is_named(const struct instruction *instruction, const char *part)
+{
+    return strstr(ZydisMnemonicGetString(instruction->info.mnemonic), part) != NULL;
 }

@@ -61,3 +61,9 @@ int decode_general_index(ZydisRegister reg);
 bool decode_falls_through(const ZydisDecodedInstruction *info);
 
 bool decode_is_system_call(const struct bytes *code, const struct instruction *instruction);
+
+/* The offset that a direct branch leads to, which may lie outside the code. False for any other. */
+bool decode_direct_target(const struct instruction *instruction, int64_t *offset);
+
+/* Whether part occurs in its mnemonic. */
+bool decode_is_named(const struct instruction *instruction, const char *part);

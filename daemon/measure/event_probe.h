@@ -8,8 +8,7 @@
 /* Of kernel.perf_event_paranoid. Above it, a process without privileges may count nothing. */
 enum { EVENT_PROBE_HIGHEST_PARANOIA = 2 };
 
-/* Opens the event, stopped, for the calling thread on cpu. Returns a descriptor, or -1 and errno.
- */
+/* Opens the event, stopped, for the calling thread on cpu. A descriptor, or -1 and errno. */
 int event_probe_open(const struct perf_event_attr *attr, int32_t cpu);
 
 /* Whether the event keeps up with a loop of the calling thread, which must run on cpu.

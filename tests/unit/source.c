@@ -271,6 +271,20 @@ START_TEST(long_text_works_up_to_the_limit)
 }
 END_TEST
 
+/* Each quote once looked for its end in all the lines after it. */
+START_TEST(open_quotes_end_with_their_line)
+{
+    static const char line[] = "#\\\"\r";
+    static char text[LIMIT_SOURCE_BYTES];
+    char *end = text;
+
+    while (end < text + sizeof text - 2 * sizeof line)
+        end = stpcpy(end, line);
+    stpcpy(end, "nop");
+    expect_code(text, NULL, "90");
+}
+END_TEST
+
 START_TEST(one_job_cannot_change_the_next)
 {
     expect_code(".macro nop; int3; .endm; nop", NULL, "cc");
@@ -372,6 +386,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, no_file_can_be_read);
     tcase_add_loop_test(tests, a_bomb_meets_a_limit, 0, COUNT_OF(bombs));
     tcase_add_test(tests, long_text_works_up_to_the_limit);
+    tcase_add_test(tests, open_quotes_end_with_their_line);
     tcase_add_test(tests, one_job_cannot_change_the_next);
     tcase_add_test(tests, layout_never_changes_the_code);
     tcase_add_test(tests, any_text_gives_code_or_the_jobs_own_error);

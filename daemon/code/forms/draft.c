@@ -306,8 +306,8 @@ void draft_write_load(struct draft *draft, ZydisMnemonic mnemonic, ZydisRegister
     memory->mem.size = bytes;
     if (decode_general_index(memory->mem.base) >= 0)
         memory->mem.base = encoding_register(ZydisRegisterGetClass(memory->mem.base), base);
-    if (decode_general_index(memory->mem.index) <
-        0) { /* the first lane of a scatter adds nothing */
+    /* The first lane of a scatter adds nothing. */
+    if (decode_general_index(memory->mem.index) < 0) {
         memory->mem.index = ZYDIS_REGISTER_NONE;
         memory->mem.scale = 0;
     }

@@ -222,12 +222,12 @@ static bool bypasses_cache(const struct subject *subject)
 {
     static const char *const names[] = {"clflush",  "clwb",       "clzero",
                                         "maskmovq", "maskmovdqu", "movdir"};
-    const char *const name = ZydisMnemonicGetString(subject->encoding.decoded.info.mnemonic);
+    const struct instruction *const decoded = &subject->encoding.decoded;
 
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strstr(name, names[i]) && !strstr(name, "vpmaskmov"))
+        if (decode_is_named(decoded, names[i]) && !decode_is_named(decoded, "vpmaskmov"))
             return true;
-    return strstr(name, "movnt") && subject->memory->written;
+    return decode_is_named(decoded, "movnt") && subject->memory->written;
 }
 
 void subject_analyse(const struct encoding *encoding, struct subject *out)

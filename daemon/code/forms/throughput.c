@@ -34,8 +34,7 @@ static bool time_copies(const struct study *study, struct copies_style style, bo
                       &out->finding.result, err);
 }
 
-/* If twice the breakers take no more time, they cost none. What they add to a count is taken off.
- */
+/* If twice the breakers take no more time, they cost none. Their share of a count is taken off. */
 static bool time_with_breakers(const struct study *study, bool breaks_all, bool counted,
                                struct throughput *out, struct error *err)
 {

@@ -20,7 +20,7 @@
 /* Within the domain of every transcendental instruction. */
 #define X87_ARGUMENT 0.2345678901234567L
 
-enum { X87_BYTES = 10, TILE_ROWS = 16, TILE_ROW_BYTES = 64, TILE_COUNT = 8 };
+enum { TILE_ROWS = 16, TILE_ROW_BYTES = 64, TILE_COUNT = 8 };
 
 static const ZydisDecodedInstruction *info_of(const struct subject *subject)
 {
@@ -29,7 +29,7 @@ static const ZydisDecodedInstruction *info_of(const struct subject *subject)
 
 static bool is_named(const struct subject *subject, const char *part)
 {
-    return strstr(ZydisMnemonicGetString(info_of(subject)->mnemonic), part) != NULL;
+    return decode_is_named(&subject->encoding.decoded, part);
 }
 
 static void fill(uint8_t *value, const void *element, size_t size)

@@ -3,7 +3,7 @@
 
 #include "daemon/code/forms/subject.h"
 
-enum { MXCSR_FLUSHING = 0x9fc0, TILE_CONFIGURATION_BYTES = 64 };
+enum { MXCSR_FLUSHING = 0x9fc0, X87_BYTES = 10, TILE_CONFIGURATION_BYTES = 64 };
 
 /* Sets each place's value and whether it is held, and the subject's value_matters. */
 void values_choose(struct subject *subject);

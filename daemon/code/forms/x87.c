@@ -6,8 +6,6 @@
 /* From the top. The value for st1 comes first, so that it can serve where it lies. */
 enum constant { CONSTANT_ST1, CONSTANT_ST0, CONSTANT_ZERO, CONSTANT_COUNT };
 
-enum { X87_BYTES = 10 };
-
 static bool is_on_stack(const struct place *place)
 {
     return place && place->bank == BANK_X87;

@@ -83,8 +83,7 @@ static void settle_sizes(struct program *program)
     program->piece_count = count;
 }
 
-/* An entry is `target - table`, which the assembler writes as `target + (place - table) - place`.
- */
+/* An entry is `target - table`, which as writes as `target + (place - table) - place`. */
 static void resolve_table_entry(const struct program *program, struct reference *reference)
 {
     struct image_relocation *const relocation = &reference->relocation;

@@ -159,7 +159,7 @@ json_t *census_text(const struct count_program *program, uint32_t offset)
 
     decode_at(&program->shown, offset, &instruction);
     decode_format(&program->shown, &instruction, -(uint64_t)own->offset, text);
-    if (!program->is_function || !listing_direct_target(&instruction, &target))
+    if (!program->is_function || !decode_direct_target(&instruction, &target))
         return json_string(text);
 
     const char *const operand = strrchr(text, ' ');

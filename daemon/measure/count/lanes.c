@@ -25,11 +25,6 @@ static bool holds_elements(const ZydisDecodedOperand *operand)
     return is_vector(operand) || operand->type == ZYDIS_OPERAND_TYPE_MEMORY;
 }
 
-static bool is_named(const struct instruction *instruction, const char *part)
-{
-    return strstr(ZydisMnemonicGetString(instruction->info.mnemonic), part) != NULL;
-}
-
 static unsigned element_count(const struct instruction *instruction,
                               const ZydisDecodedOperand *operand)
 {
@@ -51,7 +46,7 @@ static bool spreads_one_element(const struct instruction *instruction)
     static const char *const parts[] = {"broadcast", "dup", "psll", "psrl", "psra"};
 
     for (size_t i = 0; i < COUNT_OF(parts); i++)
-        if (is_named(instruction, parts[i]))
+        if (decode_is_named(instruction, parts[i]))
             return true;
     return false;
 }
@@ -77,8 +72,9 @@ static unsigned index_count(const struct instruction *instruction, ZydisRegister
 static unsigned count_lanes(const struct instruction *instruction)
 {
     const ZydisDecodedInstruction *const info = &instruction->info;
-    const bool converts = (is_named(instruction, "cvt") && !is_named(instruction, "cvtne2")) ||
-                          is_named(instruction, "pmov");
+    const bool converts =
+        (decode_is_named(instruction, "cvt") && !decode_is_named(instruction, "cvtne2")) ||
+        decode_is_named(instruction, "pmov");
     const bool spreads = spreads_one_element(instruction);
     unsigned lanes = 0, most = is_scalar_float(instruction) && !spreads ? 1 : UINT8_MAX;
 
@@ -97,7 +93,7 @@ static unsigned count_lanes(const struct instruction *instruction)
             if (!spreads && (count == 1 || converts))
                 most = MIN_OF(most, count);
         } else if (has_class(operand, ZYDIS_REGCLASS_GPR8, ZYDIS_REGCLASS_GPR64) && !spreads &&
-                   !is_named(instruction, "movmsk")) {
+                   !decode_is_named(instruction, "movmsk")) {
             most = 1;
         }
     }
@@ -141,7 +137,7 @@ static void find_mask(const struct instruction *instruction, struct lanes *lanes
         lanes->mask = info->avx.mask.reg;
         /* kmovq needs AVX512BW, as does every instruction with so many lanes. */
         lanes->mask_reader = lanes->available > 16 ? ZYDIS_MNEMONIC_KMOVQ : ZYDIS_MNEMONIC_KMOVW;
-    } else if (gathers || is_named(instruction, "maskmov")) {
+    } else if (gathers || decode_is_named(instruction, "maskmov")) {
         const ZydisDecodedOperand *const mask = &instruction->operands[gathers ? 2 : 1];
 
         lanes->mask = mask->reg.value;

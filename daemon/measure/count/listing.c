@@ -52,15 +52,6 @@ enum transfer listing_transfer(const struct count_program *program,
     }
 }
 
-bool listing_direct_target(const struct instruction *instruction, int64_t *offset)
-{
-    if (!instruction->valid || !instruction->info.raw.imm[0].is_relative)
-        return false;
-    *offset =
-        (int64_t)instruction->offset + instruction->length + instruction->info.raw.imm[0].value.s;
-    return true;
-}
-
 static void reach(struct survey *survey, int64_t offset)
 {
     if ((uint64_t)offset >= survey->program->code.size || survey->marks[offset] & STARTS)
@@ -84,7 +75,7 @@ static bool take(struct survey *survey, const struct instruction *instruction)
 
     for (uint32_t i = 0; i < instruction->length; i++)
         survey->marks[instruction->offset + i] |= COVERED;
-    if (listing_direct_target(instruction, &target))
+    if (decode_direct_target(instruction, &target))
         mark_leader(survey, target);
     if (transfer != TRANSFER_NONE)
         mark_leader(survey, instruction->offset + instruction->length);
@@ -101,15 +92,14 @@ static void traverse(struct survey *survey, uint32_t root)
     mark_leader(survey, root);
     while (survey->pending_count) {
         decode_at(&survey->program->code, survey->pending[--survey->pending_count], &instruction);
-        if (listing_direct_target(&instruction, &target))
+        if (decode_direct_target(&instruction, &target))
             reach(survey, target);
         if (take(survey, &instruction))
             reach(survey, instruction.offset + instruction.length);
     }
 }
 
-/* The cases of a jump table are among these bytes, and so is data, whose branches are not followed.
- */
+/* A jump table's cases are among these bytes, and so is data, whose branches are not followed. */
 static void sweep(struct survey *survey)
 {
     const struct bytes *const code = &survey->program->code;

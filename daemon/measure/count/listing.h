@@ -68,6 +68,3 @@ enum transfer listing_transfer(const struct count_program *program,
 /* Why the instruction cannot be counted, to follow its name in a message; or NULL. */
 const char *listing_refusal(const struct count_program *program,
                             const struct instruction *instruction);
-
-/* The offset that a direct branch leads to, which may lie outside the code. False for any other. */
-bool listing_direct_target(const struct instruction *instruction, int64_t *offset);

@@ -300,7 +300,7 @@ static void put_jump_or_call(struct writer *writer, const struct instruction *in
                              bool calls)
 {
     int64_t target;
-    const bool direct = listing_direct_target(instruction, &target);
+    const bool direct = decode_direct_target(instruction, &target);
 
     if (!direct)
         put_target_load(writer, instruction);
@@ -325,7 +325,7 @@ static void put_conditional(struct writer *writer, const struct instruction *ins
     const uint8_t condition = info->opcode & 0xf;
     int64_t target = 0;
 
-    listing_direct_target(instruction, &target);
+    decode_direct_target(instruction, &target);
     const uint32_t number = listing_number_at(writer->listing, target);
     if (number && !tests_rcx) {
         put_relative(writer, (uint8_t[]){0x0f, 0x80 | condition}, 2, block_address(writer, number));
