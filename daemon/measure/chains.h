@@ -35,13 +35,15 @@ static inline uint64_t fenced_ticks(void)
 /* How far the clock goes while the loop runs. */
 typedef float chain_timer(void (*loop)(uint64_t turns), uint64_t turns);
 
-#define DEFINE_LOOP(name, copies, instruction)                                                     \
+/* The registers that the instruction changes, beside rax, follow it. */
+#define DEFINE_LOOP(name, copies, instruction, ...)                                                \
     __attribute__((noinline, unused)) static void name(uint64_t turns)                             \
     {                                                                                              \
         uint64_t value = 1;                                                                        \
         __asm__ volatile(".balign 64\n1: .rept %c3\n" instruction "\n.endr\ndec %1\njnz 1b"        \
                          : "+a"(value), "+c"(turns)                                                \
-                         : "d"(3ULL), "i"(copies));                                                \
+                         : "d"(3ULL), "i"(copies)                                                  \
+                         : __VA_ARGS__);                                                           \
     }
 
 DEFINE_LOOP(chain_add, TURN_CYCLES, "add %2, %0")

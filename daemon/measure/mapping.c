@@ -10,7 +10,6 @@ typedef uint64_t word_pair __attribute__((vector_size(16)));
 typedef int32_t int_quad __attribute__((vector_size(16)));
 typedef float float_quad __attribute__((vector_size(16)));
 typedef double double_pair __attribute__((vector_size(16)));
-typedef double double_quad __attribute__((vector_size(32)));
 
 /* Plain stores leave the lines in the cache, as a program that has just made its input would;
  * `rep movsb` may not. */
@@ -53,44 +52,59 @@ static inline word_pair draw(struct generator *generator)
     return generator->newer + second;
 }
 
-/* Sixteen bytes of values. The time between two short calls is mostly spent here. */
-__attribute__((always_inline)) static inline chunk
-draw_chunk(struct generator *generator, const struct random_values *random, size_t bytes)
+static inline chunk shape_floats(word_pair bits, const struct random_values *random)
 {
-    const word_pair bits = draw(generator);
-    chunk values;
+    const float_quad share =
+        __builtin_convertvector((int_quad)bits & 0xffffff, float_quad) * 0x1p-24F;
+    const float_quad low = (float)random->low + (float_quad){0};
+    const float_quad high = (float)(random->low + random->width) + (float_quad){0};
 
-    if (random->class == VALUES_FLOATING && bytes == sizeof(float)) {
-        const double_quad fractions =
-            __builtin_convertvector((int_quad)bits & 0xffffff, double_quad) * 0x1p-24;
-        return (chunk) __builtin_convertvector(random->low + random->width * fractions, float_quad);
-    }
+    /* The width need not fit a float, and rounding can pass either end. */
+    return (chunk)__builtin_ia32_minps(__builtin_ia32_maxps(low * (1 - share) + high * share, low),
+                                       high);
+}
+
+static inline chunk shape_doubles(word_pair bits, const struct random_values *random)
+{
+    const double_pair share = {(double)(int64_t)(bits[0] >> 11), (double)(int64_t)(bits[1] >> 11)};
+
+    return (chunk)(random->low + random->width * (share * 0x1p-53));
+}
+
+/* The time between two short calls is mostly spent here. */
+__attribute__((always_inline)) static inline void write_chunk(struct generator *generator,
+                                                              const struct random_values *random,
+                                                              size_t bytes, uint8_t *out)
+{
     if (random->class == VALUES_FLOATING) {
-        const double_pair fractions = {(double)(int64_t)(bits[0] >> 11),
-                                       (double)(int64_t)(bits[1] >> 11)};
-        return (chunk)(random->low + random->width * (fractions * 0x1p-53));
+        *(chunk *)out =
+            (bytes == sizeof(float) ? shape_floats : shape_doubles)(draw(generator), random);
+    } else if (random->count == (uint64_t)((unsigned __int128)1 << 8 * bytes)) {
+        *(chunk *)out = (chunk)draw(generator);
+    } else {
+        for (size_t done = 0; done < sizeof(chunk); done += 2 * bytes) {
+            const word_pair bits = draw(generator);
+
+            for (size_t i = 0; i < 2; i++) {
+                const uint64_t value =
+                    random->first + (uint64_t)((unsigned __int128)bits[i] * random->count >> 64);
+                __builtin_memcpy(out + done + i * bytes, &value, bytes);
+            }
+        }
     }
-    if (random->count == (uint64_t)((unsigned __int128)1 << 8 * bytes))
-        return (chunk)bits;
-    for (size_t i = 0; i < sizeof values / bytes; i++) {
-        const uint64_t fraction = mix(bits[i % 2] + i * GOLDEN_STEP);
-        const uint64_t value =
-            random->first + (uint64_t)((unsigned __int128)fraction * random->count >> 64);
-        __builtin_memcpy((uint8_t *)&values + i * bytes, &value, bytes);
-    }
-    return values;
 }
 
 __attribute__((always_inline)) static inline void
 write_values(struct random_values random, uint64_t round, uint8_t *out, uint64_t size, size_t bytes)
 {
     struct generator generator = seed_generator(random.seed, round);
+    uint8_t last[sizeof(chunk)];
     uint64_t done = 0;
 
     for (; done + sizeof(chunk) <= size; done += sizeof(chunk))
-        *(chunk *)(out + done) = draw_chunk(&generator, &random, bytes);
-    const chunk last = draw_chunk(&generator, &random, bytes);
-    copy(out + done, (const uint8_t *)&last, size - done);
+        write_chunk(&generator, &random, bytes, out + done);
+    write_chunk(&generator, &random, bytes, last);
+    copy(out + done, last, size - done);
 }
 
 static void write_random(const struct random_values *random, uint64_t round, uint8_t *out,

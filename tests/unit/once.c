@@ -81,6 +81,47 @@ START_TEST(any_part_of_a_pattern_is_that_part_of_the_whole)
 }
 END_TEST
 
+/* Each of sixteen values is as frequent as the others, in even and odd places, and none repeats
+ * the round before more often than by chance. */
+START_TEST(random_values_are_uniform_and_new_in_each_round)
+{
+    enum { VALUES = 16 * 1024 + 3, BINS = 16 };
+    static const struct random_values kinds[] = {
+        {.bytes = 1, .count = 256},
+        {.bytes = 1, .first = 3, .count = BINS},
+        {.bytes = 4, .first = 3, .count = BINS},
+        {.bytes = 4, VALUES_FLOATING, .low = 3, .width = BINS},
+        {.bytes = 8, VALUES_FLOATING, .low = 3, .width = BINS},
+    };
+    const struct mapping mapping = {.random = kinds[_i]};
+    const size_t bytes = kinds[_i].bytes;
+    static uint8_t rounds[2][8 * VALUES + 1];
+    int counts[2][BINS] = {0}, repeats = 0;
+
+    for (size_t round = 0; round < 2; round++)
+        mapping_write(&mapping, (struct address_range){0, bytes * VALUES}, round, rounds[round]);
+    for (size_t i = 0; i < VALUES; i++) {
+        union {
+            uint32_t integer;
+            float narrow;
+            double wide;
+        } value = {0};
+
+        memcpy(&value, &rounds[0][i * bytes], bytes);
+        const double number = kinds[_i].class != VALUES_FLOATING ? value.integer
+                              : bytes == 4                       ? value.narrow
+                                                                 : value.wide;
+        ck_assert(kinds[_i].count == 256 || (number >= 3 && number <= 3 + BINS));
+        counts[i % 2][(int)number % BINS]++;
+        repeats += !memcmp(&rounds[0][i * bytes], &rounds[1][i * bytes], bytes);
+    }
+    for (size_t i = 0; i < 2UL * BINS; i++)
+        ck_assert_double_eq_tol(counts[i % 2][i / 2], VALUES / 2.0 / BINS, 100);
+    ck_assert_int_lt(repeats, VALUES / BINS + 150);
+    ck_assert_uint_eq(rounds[0][bytes * VALUES], 0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -89,5 +130,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, runs_exactly_once_and_gives_back_registers_and_memory);
     tcase_add_test(tests, a_read_only_mapping_cannot_be_written);
     tcase_add_test(tests, any_part_of_a_pattern_is_that_part_of_the_whole);
+    tcase_add_loop_test(tests, random_values_are_uniform_and_new_in_each_round, 0, 5);
     return suite;
 }

@@ -7,13 +7,7 @@ enum { VECTOR_TURNS = 24 };
 
 static float timing_overhead;
 
-__attribute__((noinline)) static void chain_vector(uint64_t turns)
-{
-    __asm__ volatile(".balign 64\n1: .rept %c1\npaddd %%xmm1, %%xmm0\n.endr\ndec %0\njnz 1b"
-                     : "+c"(turns)
-                     : "i"(TURN_CYCLES)
-                     : "xmm0");
-}
+DEFINE_LOOP(chain_vector, TURN_CYCLES, "paddd %%xmm1, %%xmm0", "xmm0")
 
 static inline float time_loop(void (*loop)(uint64_t), uint64_t turns)
 {
