@@ -116,9 +116,15 @@ static bool is_hex(const char *cell)
     return bytes.size > 0;
 }
 
+/* Some locales group the digits with a non-breaking space. */
 static bool is_frequency(const char *cell)
 {
-    return cell && strpbrk(cell, "0123456789") && !cell[strspn(cell, "0123456789.,eE+-% ")];
+    if (!cell || !strpbrk(cell, "0123456789"))
+        return false;
+    for (size_t length;
+         (length = strspn(cell, "0123456789.,eE+-% ") ?: spelling_odd_space_length(cell));)
+        cell += length;
+    return !*cell;
 }
 
 /* Whether a row above the first block is a title, and no block with a typo. */

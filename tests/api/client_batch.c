@@ -59,6 +59,13 @@ START_TEST(every_form_gives_the_same_jobs)
     ck_assert_str_eq(json_text_at(jobs, "1.labels.run"), "7");
 }
 
+START_TEST(a_frequency_may_group_its_digits)
+{
+    ck_assert_str_eq(json_text_at(run_batch(0, "90;1\u202f200,5\n")->lines, "0.labels.frequency"),
+                     "1\u202f200,5");
+}
+END_TEST
+
 START_TEST(a_bad_block_fails_alone)
 {
     const struct client_output *const output = run_batch(1, "48z1,0.5\n90,0.1\n,0.2\n0f0b\n");
@@ -161,6 +168,7 @@ Suite *test_suite(void)
 
     tcase_add_checked_fixture(tests, start, stop);
     tcase_add_loop_test(tests, every_form_gives_the_same_jobs, 0, COUNT_OF(same_batch));
+    tcase_add_test(tests, a_frequency_may_group_its_digits);
     tcase_add_test(tests, a_bad_block_fails_alone);
     tcase_add_test(tests, a_refused_job_is_found_by_its_line);
     tcase_add_test(tests, results_come_in_pages);
