@@ -134,7 +134,7 @@ void crashes_unwatch(const struct pool *pool);
 /* Calls run. A crash of this thread meanwhile is blamed on the lane's task. */
 void crashes_run_lane(struct lane *lane, void (*run)(struct lane *lane));
 
-/* False for a job that has crashed the daemon too often. */
+/* False for a job that has crashed the daemon too often. Call it on the lane, before each run. */
 bool crashes_allow(const struct pool *pool, const struct job_ref *ref, struct error *err);
 
 /* An index, or ANY_WORKER for a cpu that is none of them. */
