@@ -28,26 +28,46 @@ void store_drop_partial_backup(const struct store *store)
     unlink(path);
 }
 
-static bool has_room(struct store *store, struct error *err)
+static uint64_t free_bytes(const struct store *store)
 {
-    const uint64_t needed = store_bytes(store) + SPARE_BYTES;
     struct statvfs disk;
 
-    if (statvfs(store_path(store), &disk) != 0)
-        return error_system(err, "ask for the free space");
-    return disk.f_bavail * disk.f_frsize >= needed ||
-           error_set(err, ERROR_STORAGE,
+    return statvfs(store_path(store), &disk) == 0 ? disk.f_bavail * disk.f_frsize : 0;
+}
+
+static bool refuse_for_room(const struct store *store, struct error *err)
+{
+    return error_set(err, ERROR_STORAGE,
                      "a backup needs %llu MiB free beside the database; make room there",
-                     (unsigned long long)needed >> 20);
+                     (unsigned long long)(store_bytes(store) + SPARE_BYTES) >> 20);
+}
+
+struct watch {
+    const struct store *store;
+    bool (*gave_up)(void *context);
+    void *context;
+    bool cramped;
+};
+
+/* While the copy is read, the log cannot start over, and grows with every job. */
+static bool must_stop(void *context)
+{
+    struct watch *const watch = context;
+
+    if (watch->gave_up(watch->context))
+        return true;
+    watch->cramped = free_bytes(watch->store) < SPARE_BYTES / 2;
+    return watch->cramped;
 }
 
 bool store_backup(struct store *store, bool (*gave_up)(void *context), void *context, int *fd,
                   struct error *err)
 {
+    struct watch watch = {.store = store, .gave_up = gave_up, .context = context};
     char path[COPY_PATH_SIZE];
 
-    if (!has_room(store, err))
-        return false;
+    if (free_bytes(store) < store_bytes(store) + SPARE_BYTES)
+        return refuse_for_room(store, err);
     name_copy(store, "", path);
     *fd = open(path, O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (*fd < 0 && errno == EEXIST)
@@ -58,7 +78,7 @@ bool store_backup(struct store *store, bool (*gave_up)(void *context), void *con
 
     struct database *const db = database_open(store_path(store), false, err);
     if (db) {
-        database_watch(db, gave_up, context);
+        database_watch(db, must_stop, &watch);
         /* Flushing the copy would hold up the commits of jobs. */
         database_script(db, "PRAGMA synchronous = OFF");
         database_run(db, "VACUUM INTO ?", SQL_VALUES(sql_text(path)));
@@ -68,5 +88,5 @@ bool store_backup(struct store *store, bool (*gave_up)(void *context), void *con
     store_drop_partial_backup(store);
     if (!ok)
         close(*fd);
-    return ok;
+    return ok || (watch.cramped && refuse_for_room(store, err));
 }

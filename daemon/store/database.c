@@ -6,6 +6,8 @@
 
 enum { MAX_STATEMENTS = 96, BUSY_TIMEOUT_MS = 2000, WATCHED_STEPS = 1000 };
 
+enum { CHECKPOINT_PAGES = 2000, READERS_WAIT_MS = 100 };
+
 struct database {
     sqlite3 *connection;
     struct {
@@ -18,6 +20,7 @@ struct database {
     bool (*gave_up)(void *context);
     void *watcher;
     struct courtesy courtesy;
+    int overlong_log_pages;
 };
 
 static bool check(struct database *db, int status)
@@ -166,6 +169,31 @@ void database_watch(struct database *db, bool (*gave_up)(void *context), void *c
     db->gave_up = gave_up;
     db->watcher = context;
     sqlite3_progress_handler(db->connection, WATCHED_STEPS, ask_watcher, db);
+}
+
+/* The log starts over only at a moment when no reader uses it, which never comes by itself while
+ * readers overlap. Waiting for a long one is in vain, so the next try is at twice the size. */
+static int after_commit(void *context, sqlite3 *connection, const char *name, int log_pages)
+{
+    struct database *const db = context;
+
+    if (log_pages < CHECKPOINT_PAGES) {
+        db->overlong_log_pages = 2 * CHECKPOINT_PAGES;
+    } else if (log_pages < db->overlong_log_pages) {
+        sqlite3_wal_checkpoint_v2(connection, name, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+    } else {
+        sqlite3_busy_timeout(connection, READERS_WAIT_MS);
+        if (sqlite3_wal_checkpoint_v2(connection, name, SQLITE_CHECKPOINT_RESTART, NULL, NULL) !=
+            SQLITE_OK)
+            db->overlong_log_pages = 2 * log_pages;
+        sqlite3_busy_timeout(connection, BUSY_TIMEOUT_MS);
+    }
+    return SQLITE_OK;
+}
+
+void database_keep_log_short(struct database *db)
+{
+    sqlite3_wal_hook(db->connection, after_commit, db);
 }
 
 bool database_finish(struct database *db, struct error *err)

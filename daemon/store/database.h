@@ -88,6 +88,9 @@ void database_script(struct database *db, const char *sql);
 /* While a statement runs, gave_up is asked now and then, and fails it by returning true. */
 void database_watch(struct database *db, bool (*gave_up)(void *context), void *context);
 
+/* For the one connection that writes: it checkpoints, and waits briefly for readers if it must. */
+void database_keep_log_short(struct database *db);
+
 /* Ends all queries. After a failure, also rolls back, fills err and returns false; the connection
  * is then as new. */
 bool database_finish(struct database *db, struct error *err);

@@ -62,11 +62,25 @@ static uint64_t file_bytes(const struct store *store, const char *suffix)
     return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
 }
 
+/* The file format's write version, which is 1 in a backup. */
+static bool is_out_of_wal_mode(const struct store *store)
+{
+    enum { WRITE_VERSION_OFFSET = 18 };
+    uint8_t version = 0;
+
+    return pread(store->lock_fd, &version, 1, WRITE_VERSION_OFFSET) == 1 && version == 1;
+}
+
 /* Closing a writable connection would move a log that was left behind into the database. */
 static bool check_left_log(const struct store *store, struct error *err)
 {
     if (!file_bytes(store, "-wal"))
         return true;
+    /* SQLite would lay the log's pages over a file that they were not written for. */
+    if (is_out_of_wal_mode(store))
+        return error_set(err, ERROR_STORAGE,
+                         "the -wal file beside it is left from another database, as after "
+                         "restoring a backup; move the -wal and -shm files away");
     struct database *const db = database_open(store->path, false, err);
     const bool ok = db && migrate_check(db, err);
     database_close(db);
@@ -79,8 +93,8 @@ static bool start_writing(struct store *store, struct error *err)
     if (!store->db || !migrate(store->db, err))
         return false;
     database_script(store->db, "PRAGMA cache_size = -8192; PRAGMA secure_delete = OFF;"
-                               "PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 2000;"
-                               "PRAGMA journal_size_limit = 33554432");
+                               "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 33554432");
+    database_keep_log_short(store->db);
     store_drop_partial_backup(store);
     if (!database_finish(store->db, err))
         return false;

@@ -178,6 +178,30 @@ START_TEST(only_a_job_that_crashes_the_daemon_three_times_fails)
 }
 END_TEST
 
+START_TEST(a_job_under_which_memory_keeps_running_out_fails)
+{
+    const struct id culprit = api_occupy_worker(server.http);
+    char path[DAEMON_PATH_SIZE + sizeof "-running"];
+
+    /* The first kill finds no job noted. */
+    snprintf(path, sizeof path, "%s-running", server.database);
+    for (int round = 0; round < 4; round++) {
+        api_await_state(server.http, culprit.text, "running");
+        daemon_signal(&server, SIGKILL);
+
+        /* As if the kernel's count of kills had changed since the start. */
+        FILE *const file = fopen(path, "r+e");
+        ck_assert(file && fwrite(&(uint64_t){UINT64_MAX}, sizeof(uint64_t), 1, file) == 1);
+        fclose(file);
+        launch();
+    }
+    const json_t *const job = http_get(server.http, "/v1/jobs/%s?wait=50", culprit.text)->json;
+    ck_assert_contains(json_text_at(job, "error.detail"), "want of memory");
+    daemon_signal(&server, SIGTERM);
+    ck_assert_int_ne(access(path, F_OK), 0);
+}
+END_TEST
+
 START_TEST(a_stop_answers_clients_that_wait)
 {
     char command[512], status[8] = "";
@@ -192,6 +216,23 @@ START_TEST(a_stop_answers_clients_that_wait)
     ck_assert_ptr_nonnull(fgets(status, sizeof status, client));
     ck_assert_str_eq(status, "202");
     ck_assert_int_eq(pclose(client), 0);
+}
+END_TEST
+
+START_TEST(a_backup_is_not_mixed_with_the_log_of_its_original)
+{
+    const struct client_setup shell = {.program = "/bin/sh"};
+    json_t *const job = http_run_job(server.http, "{\"hex\": \"90\"}");
+
+    client_expect(&server, 0, NULL, ARGS("backup", "copy"));
+    json_decref(http_run_job(server.http, "{\"hex\": \"90\"}"));
+    daemon_signal(&server, SIGKILL);
+    client_expect(&server, 0, &shell, ARGS("-c", "mv copy snipbench.db"));
+    expect_refusal(&server, "move the -wal and -shm files away");
+    client_expect(&server, 0, &shell, ARGS("-c", "rm *-wal *-shm"));
+    launch();
+    ck_assert(json_equal(job, json_at(http_get(server.http, "/v1/results")->json, "items.0")));
+    json_decref(job);
 }
 END_TEST
 
@@ -231,7 +272,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, failing_writes_are_503_and_service_resumes);
     tcase_add_test(tests, half_a_batch_goes_once_writing_works_again);
     tcase_add_test(tests, only_a_job_that_crashes_the_daemon_three_times_fails);
+    tcase_add_test(tests, a_job_under_which_memory_keeps_running_out_fails);
     tcase_add_test(tests, a_stop_answers_clients_that_wait);
+    tcase_add_test(tests, a_backup_is_not_mixed_with_the_log_of_its_original);
     tcase_add_test(tests, a_busy_newer_or_foreign_database_is_refused);
     return suite;
 }
