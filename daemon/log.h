@@ -6,6 +6,7 @@
 #include <systemd/sd-daemon.h>
 
 #define LOG(...) log_line(SD_INFO, __VA_ARGS__)
+#define LOG_WARNING(...) log_line(SD_WARNING, "warning: " __VA_ARGS__)
 #define LOG_FAILURE(...) log_line(SD_ERR, __VA_ARGS__)
 
 void log_line(const char *priority, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -41,7 +41,7 @@ static void reload_tokens(const char *path, struct tokens *tokens)
     else if (tokens_load(path, tokens, &err))
         LOG("read the tokens again: %zu", tokens->count);
     else
-        LOG_FAILURE("keeping the old tokens: %s", err.message);
+        LOG_FAILURE("keeping %zu of the old tokens: %s", tokens->count, err.message);
 }
 
 static bool serve(const struct options *options, struct error *err)

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/secret_file.h"
 #include "daemon/typed_file.h"
 #include "proto/limits.h"
 
@@ -218,6 +219,18 @@ static bool read_config(struct options *options, struct error *err)
     return !line || error_set(err, err->code, "%s:%d: %s", options->config, line, err->message);
 }
 
+static bool check_file_modes(const struct options *options, struct error *err)
+{
+    const struct fleet_settings *const fleet = &options->fleet;
+
+    return secret_file_refuse_writable(options->config, err) &&
+           (!(fleet->password || fleet->token) ||
+            secret_file_refuse_readable(options->config, err)) &&
+           secret_file_refuse_readable(fleet->creds, err) &&
+           secret_file_refuse_readable(fleet->key, err) &&
+           secret_file_refuse_readable(options->http.tls_key, err);
+}
+
 bool options_parse(int argc, char **argv, struct options *out, struct error *err)
 {
     *out = (struct options){
@@ -234,8 +247,9 @@ bool options_parse(int argc, char **argv, struct options *out, struct error *err
                          LIMIT_MACHINE_NAME_BYTES);
     if (out->fleet.url && !settings_check(&out->fleet, (char[BROKER_HOST_SIZE]){0}, err))
         return false;
-    return !out->http.tls_cert == !out->http.tls_key ||
-           error_set(err, ERROR_INVALID, "give both tls-cert and tls-key, or neither");
+    if (!out->http.tls_cert != !out->http.tls_key)
+        return error_set(err, ERROR_INVALID, "give both tls-cert and tls-key, or neither");
+    return check_file_modes(out, err);
 }
 
 void options_free(struct options *options)

@@ -90,6 +90,7 @@ static bool name_bound_address(struct listener *listener, struct error *err)
         getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0)
         return error_system(err, "read the bound address");
+    listener->public = !is_loopback((const struct sockaddr *)&bound);
     snprintf(listener->url, sizeof listener->url,
              bound.ss_family == AF_INET6 ? "http://[%s]:%s" : "http://%s:%s", host, port);
     return true;
@@ -147,7 +148,7 @@ static bool adopt(int count, bool may_be_public, struct listener *out, struct er
     }
     setsockopt(out->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     return name_bound_address(out, err) &&
-           (may_be_public || is_loopback(&bound.any) ||
+           (may_be_public || !out->public ||
             error_set(err, ERROR_INVALID,
                       "anyone who can reach %s could run code here; set token-file in the config "
                       "file, or give the socket unit ListenStream=127.0.0.1:7780",

@@ -8,6 +8,7 @@ enum { LISTENER_URL_SIZE = 128 };
 struct listener {
     int fd;
     bool activated;              /* systemd made it, and keeps it while the daemon restarts */
+    bool public;                 /* other machines may reach it */
     char url[LISTENER_URL_SIZE]; /* as bound: "http://127.0.0.1:7780" or "unix:PATH" */
 };
 

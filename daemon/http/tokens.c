@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/log.h"
+#include "daemon/secret_file.h"
 #include "daemon/typed_file.h"
 #include "proto/hex.h"
 
@@ -96,36 +98,67 @@ static bool add_line(struct token_list *list, char *line, struct error *err)
     return add_token(list, &token, err);
 }
 
-static bool read_file(const char *path, struct token_list *out, struct error *err)
+static bool read_lines(const char *path, const char *text, struct token_list *out,
+                       struct error *err)
 {
-    char *const text = typed_file_read(path, err);
-    char *rest = text;
-    bool ok = text != NULL;
+    char *const lines = strdup(text);
+    char *rest = lines;
+    bool ok = lines || error_out_of_memory(err);
 
     for (unsigned number = 1; ok && rest; number++)
         ok = add_line(out, strsep(&rest, "\n"), err) ||
              error_set(err, err->code, "%s:%u: %s", path, number, err->message);
-    free(text);
+    free(lines);
     if (ok && !out->count)
         return error_set(err, ERROR_INVALID, "%s holds no token; put one on a line of its own",
                          path);
     return ok;
 }
 
+/* A token that was taken out of the file must stop working, whatever else is wrong there. */
+static void keep_mentioned(struct tokens *tokens, const char *text)
+{
+    char digest[HASH_TEXT_SIZE];
+    size_t kept = 0;
+
+    for (size_t length = 0; *(text += strspn(text, BLANKS)); text += length) {
+        length = strcspn(text, *text == '#' ? "\n" : BLANKS);
+        hex_hash(text, length, digest);
+        for (size_t i = kept; i < tokens->count; i++) {
+            const struct token token = tokens->entries[i];
+
+            if (strcmp(token.digest, digest) != 0)
+                continue;
+            tokens->entries[i] = tokens->entries[kept];
+            tokens->entries[kept++] = token;
+        }
+    }
+    tokens->count = kept;
+}
+
 bool tokens_load(const char *path, struct tokens *tokens, struct error *err)
 {
+    char *const text = typed_file_read(path, err);
     struct token_list list = {0};
 
-    if (!read_file(path, &list, err)) {
-        free(list.entries);
+    if (!text)
         return false;
-    }
+    const bool ok = secret_file_refuse_writable(path, err) && read_lines(path, text, &list, err);
     pthread_mutex_lock(&tokens->lock);
-    free(tokens->entries);
-    tokens->entries = list.entries;
-    tokens->count = list.count;
+    if (ok) {
+        free(tokens->entries);
+        tokens->entries = list.entries;
+        tokens->count = list.count;
+    } else {
+        free(list.entries);
+        keep_mentioned(tokens, text);
+    }
     pthread_mutex_unlock(&tokens->lock);
-    return true;
+    free(text);
+    /* No refusal: it gives them no more than a daemon without tokens does. */
+    if (ok && secret_file_is_readable_by_all(path))
+        LOG_WARNING("every user of this machine can read the tokens in %s; `chmod o=` it", path);
+    return ok;
 }
 
 void tokens_free(struct tokens *tokens)

@@ -19,7 +19,7 @@ struct caller {
     enum role role;
 };
 
-/* Starts zeroed. With no token, the daemon serves only its own machine. */
+/* Starts zeroed. A daemon that starts with no token serves only its own machine. */
 struct tokens {
     pthread_mutex_t lock;
     struct token *entries;
@@ -27,7 +27,7 @@ struct tokens {
 };
 
 /* Replaces the tokens with the file's, which has TOKEN or NAME ROLE TOKEN on each line. On failure
- * keeps the old ones. */
+ * keeps the old ones, but for those that the file no longer mentions. */
 bool tokens_load(const char *path, struct tokens *tokens, struct error *err);
 
 void tokens_free(struct tokens *tokens);

@@ -190,18 +190,20 @@ static void reload(const char *text, const char *logged)
     daemon_await_log(&server, logged);
 }
 
-START_TEST(a_hangup_reloads_the_tokens_unless_the_file_is_bad)
+START_TEST(a_hangup_reloads_the_tokens_and_a_bad_file_can_only_revoke)
 {
     launch();
     reload("wall submit " WALL "\nnew read secret-of-the-new\n", "read the tokens again: 2");
     ck_assert_int_eq(http_get(as(FARM), "/v1/jobs")->status, 401);
     ck_assert_int_eq(http_get(as("secret-of-the-new"), "/v1/jobs")->status, 200);
     reload("farm submit " FARM "\nwall " WALL "\n", "tokens:2: give TOKEN");
-    reload("", "holds no token");
-    daemon_await_log(&server, "keeping the old tokens");
+    daemon_await_log(&server, "keeping 1 of the old tokens");
     ck_assert_int_eq(http_get(as(FARM), "/v1/jobs")->status, 401);
-    ck_assert_int_eq(http_get(as(NULL), "/v1/jobs")->status, 401);
+    ck_assert_int_eq(http_get(as("secret-of-the-new"), "/v1/jobs")->status, 401);
     api_submit(as(WALL), "/v1/jobs", "{\"hex\": \"90\"}");
+    reload("# wall submit " WALL "\n", "holds no token");
+    ck_assert_int_eq(http_get(as(WALL), "/v1/jobs")->status, 401);
+    ck_assert_int_eq(http_get(as(NULL), "/v1/jobs")->status, 401);
 }
 END_TEST
 
@@ -268,7 +270,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_flood_of_single_jobs_holds_up_nobody_else);
     tcase_add_test(tests, a_token_has_a_share_of_the_queue);
     tcase_add_test(tests, each_submitter_has_its_own_idempotency_keys);
-    tcase_add_test(tests, a_hangup_reloads_the_tokens_unless_the_file_is_bad);
+    tcase_add_test(tests, a_hangup_reloads_the_tokens_and_a_bad_file_can_only_revoke);
     tcase_add_test(tests, a_line_that_could_be_misread_stops_the_start);
     tcase_add_test(tests, tls_serves_only_clients_that_trust_its_certificate);
     return suite;
