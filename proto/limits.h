@@ -33,6 +33,7 @@ enum {
 
 /* What a request may ask for. */
 enum {
+    LIMIT_HEAD_BYTES = 64 << 10,     /* the URL and the headers */
     LIMIT_JOB_BODY_BYTES = 16 << 20, /* also each job of a batch, and its defaults */
     LIMIT_BATCH_BODY_BYTES = 96 << 20,
     LIMIT_BATCH_JOBS = 100000,

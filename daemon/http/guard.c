@@ -26,3 +26,8 @@ bool guard_origin_is_own(const char *origin, const char *host)
     return !origin || (scheme_end && !strncasecmp(origin, "http", strlen("http")) &&
                        !strcasecmp(scheme_end + strlen("://"), host));
 }
+
+bool guard_site_is_own(const char *site)
+{
+    return !site || !strcmp(site, "same-origin") || !strcmp(site, "none");
+}

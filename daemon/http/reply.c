@@ -28,8 +28,11 @@ bool reply_text(struct request *request, unsigned status, const char *type, char
         return false;
     }
     traffic_hold(request->traffic, &request->held_bytes, request->held_bytes + size);
-    return reply_with(request, status, type,
-                      MHD_create_response_from_buffer(size, text, MHD_RESPMEM_MUST_FREE), err);
+    struct MHD_Response *const response =
+        MHD_create_response_from_buffer_with_free_callback(size, text, free);
+    if (!response)
+        free(text);
+    return reply_with(request, status, type, response, err);
 }
 
 static bool reply_dumped(struct request *request, unsigned status, const char *type, json_t *json,

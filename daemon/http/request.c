@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/http/connection.h"
 #include "daemon/http/routes.h"
 #include "daemon/http/timestamp.h"
 #include "proto/macros.h"
@@ -142,11 +142,7 @@ bool request_choice(const struct request *request, const char *name, const char 
 
 static bool client_hung_up(void *connection)
 {
-    struct pollfd client = {
-        .fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
-        .events = POLLRDHUP};
-
-    return poll(&client, 1, 0) > 0;
+    return connection_hung_up(connection);
 }
 
 struct patience request_patience(struct MHD_Connection *connection, double seconds)
@@ -182,18 +178,32 @@ void request_expect_client(struct MHD_Connection *connection, bool expect)
                               expect ? (unsigned)LIMIT_IDLE_SECONDS : 0U);
 }
 
-/* RFC 7240: a preference that cannot be understood is ignored. */
-static double preferred_wait(const char *prefer)
+/* RFC 7240: the first one counts, in whichever header; one that is not understood is ignored. */
+static enum MHD_Result find_preferred_wait(void *context, enum MHD_ValueKind kind, const char *name,
+                                           const char *prefer)
 {
-    for (; prefer; prefer = strchr(prefer, ',')) {
+    double *const out = context;
+
+    (void)kind;
+    for (; prefer && !strcasecmp(name, MHD_HTTP_HEADER_PREFER); prefer = strchr(prefer, ',')) {
         prefer += strspn(prefer, ", \t");
-        if (!strncasecmp(prefer, "wait", strlen("wait"))) {
-            prefer += strlen("wait");
-            const double seconds = strtod(prefer + strspn(prefer, "= \""), NULL);
-            return seconds > 0 ? MIN_OF(seconds, LIMIT_WAIT_SECONDS) : 0;
-        }
+        if (strcspn(prefer, "= \t") != strlen("wait") ||
+            strncasecmp(prefer, "wait", strlen("wait")) != 0)
+            continue;
+        prefer += strlen("wait");
+        const double seconds = strtod(prefer + strspn(prefer, "= \t\""), NULL);
+        *out = seconds > 0 ? MIN_OF(seconds, LIMIT_WAIT_SECONDS) : 0;
+        return MHD_NO;
     }
-    return 0;
+    return MHD_YES;
+}
+
+static double preferred_wait(const struct request *request)
+{
+    double seconds = 0;
+
+    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, find_preferred_wait, &seconds);
+    return seconds;
 }
 
 bool request_begin_waiting(struct request *request, struct error *err)
@@ -206,8 +216,7 @@ bool request_wait_terms(struct request *request, struct wait_terms *out, struct 
 {
     const char *const text = request_parameter(request, "wait");
     char *end = NULL;
-    const double seconds =
-        text ? strtod(text, &end) : preferred_wait(request_header(request, "Prefer"));
+    const double seconds = text ? strtod(text, &end) : preferred_wait(request);
 
     if (text && (end == text || *end || !(seconds >= 0 && seconds <= LIMIT_WAIT_SECONDS)))
         return error_set(err, ERROR_INVALID, "wait: give a number of seconds from 0 to %d",

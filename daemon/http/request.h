@@ -20,6 +20,8 @@ struct request {
     int64_t started_us;
     size_t held_bytes; /* of traffic */
     bool waits;        /* it is one of traffic's waiters */
+    bool body_unread;  /* it was refused before its body */
+    bool lacks_chunks; /* HTTP/1.0, where only the connection's end marks that of a stream */
     const struct route *route;
     char id[REQUEST_ID_SIZE]; /* from the path */
     json_t *query;            /* the route's own parameters, as strings */

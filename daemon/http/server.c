@@ -8,16 +8,18 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/http/connection.h"
 #include "daemon/http/guard.h"
 #include "daemon/http/idempotency.h"
 #include "daemon/http/metrics.h"
 #include "daemon/http/reply.h"
 #include "daemon/http/routes.h"
+#include "daemon/log.h"
 #include "daemon/store/clock.h"
 #include "daemon/typed_file.h"
 #include "proto/macros.h"
 
-enum { CONNECTION_MEMORY_BYTES = 64 << 10, FAREWELL_MS = 1000 };
+enum { CONNECTION_MEMORY_BYTES = LIMIT_HEAD_BYTES + (4 << 10), FAREWELL_MS = 1000 };
 
 #define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 
@@ -34,6 +36,11 @@ struct server {
     atomic_uint requests; /* under way */
 };
 
+static bool is_public(const struct request *request)
+{
+    return request->route && request->route->public;
+}
+
 /* Without tokens, all that keeps a web page from submitting code is that it cannot forge these. */
 static bool check_local(const struct request *request, struct error *err)
 {
@@ -45,10 +52,12 @@ static bool check_local(const struct request *request, struct error *err)
                          "Host \"%.80s\" is foreign; call the daemon as localhost or 127.0.0.1, or "
                          "start it with --token-file",
                          host);
-    return guard_origin_is_own(request_header(request, MHD_HTTP_HEADER_ORIGIN), host) ||
+    /* A link, an image or a script sends no Origin. Other pages may link to ours. */
+    return (guard_origin_is_own(request_header(request, MHD_HTTP_HEADER_ORIGIN), host) &&
+            (is_public(request) || guard_site_is_own(request_header(request, "Sec-Fetch-Site")))) ||
            error_set(err, ERROR_FORBIDDEN,
                      "the Origin is foreign; pages from elsewhere may call only a daemon that was "
-                     "started with --token-file");
+                     "started with --token-file. If a link led here, enter the address again");
 }
 
 static bool check_role(const struct route *route, const struct caller *caller, struct error *err)
@@ -67,7 +76,7 @@ static bool check_token(const struct server *server, struct request *request, st
     const char *const given = request_header(request, MHD_HTTP_HEADER_AUTHORIZATION);
     struct caller caller;
 
-    if (request->route && request->route->public)
+    if (is_public(request))
         return true;
     if (!tokens_identify(server->tokens, given, &caller))
         return error_set(err, ERROR_UNAUTHORIZED,
@@ -91,15 +100,36 @@ static bool check_body_size(const struct request *request, uint64_t size, struct
                      route->body_limit >> 20);
 }
 
+/* The library decodes only chunks, and would wait for the end of any other transfer encoding. */
+static bool check_transfer_encoding(const struct request *request, struct error *err)
+{
+    const char *const encoding = request_header(request, MHD_HTTP_HEADER_TRANSFER_ENCODING);
+
+    return !encoding || !strcasecmp(encoding, "chunked") ||
+           error_set(err, ERROR_INVALID, "Transfer-Encoding: give chunked, or a Content-Length");
+}
+
+static uint64_t announced_bytes(const struct request *request)
+{
+    const char *const length = request_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH);
+
+    return length ? strtoull(length, NULL, 10) : 0;
+}
+
 /* All that can be checked before the body arrives. On failure the request may have its reply. */
 static bool admit(const struct server *server, struct request *request, const char *method,
                   const char *path)
 {
-    const char *const length = request_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH);
     char allowed[32];
     struct error err;
 
     request->route = routes_match(request, method, path, allowed);
+    if (connection_head_bytes(request->connection) > LIMIT_HEAD_BYTES) {
+        error_set(&err, ERROR_TOO_LARGE, "the URL and the headers take over %d KiB; send fewer",
+                  LIMIT_HEAD_BYTES >> 10);
+        reply_problem(request, MHD_HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE, &err);
+        return false;
+    }
     if (!(server->tokens ? check_token(server, request, &err) : check_local(request, &err))) {
         reply_error(request, &err);
         return false;
@@ -113,7 +143,8 @@ static bool admit(const struct server *server, struct request *request, const ch
     if (!request->route)
         error_set(&err, ERROR_NOT_FOUND, "there is nothing at %.80s; /openapi.json lists the API",
                   path);
-    else if (check_body_size(request, length ? strtoull(length, NULL, 10) : 0, &err) &&
+    else if (check_transfer_encoding(request, &err) &&
+             check_body_size(request, announced_bytes(request), &err) &&
              request_read_query(request, &err))
         return true;
     reply_error(request, &err);
@@ -159,7 +190,6 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     struct server *const server = context;
     struct request *request = *state;
 
-    (void)version;
     if (!request) {
         *state = request = malloc(sizeof *request);
         if (!request)
@@ -170,9 +200,14 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                                     .fleet = server->fleet,
                                     .traffic = &server->traffic,
                                     .reply_counts = server->reply_counts,
+                                    .lacks_chunks = !strcmp(version, MHD_HTTP_VERSION_1_0),
                                     .started_us = clock_now_us(CLOCK_MONOTONIC)};
         server->requests++;
-        return admit(server, request, method, path) ? MHD_YES : send_reply(request);
+        if (admit(server, request, method, path))
+            return MHD_YES;
+        request->body_unread =
+            announced_bytes(request) || request_header(request, MHD_HTTP_HEADER_TRANSFER_ENCODING);
+        return send_reply(request);
     }
     if (*upload_size) {
         append_body(request, upload, *upload_size);
@@ -191,6 +226,9 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         reply_error(request, &err);
     request_expect_client(connection, true);
     request_drop_body(request);
+    /* The library sends a stream's last chunk even so, which would spoil the next reply. */
+    if (!strcmp(method, MHD_HTTP_METHOD_HEAD))
+        reply_header(request, MHD_HTTP_HEADER_CONNECTION, "close");
     return send_reply(request);
 }
 
@@ -200,10 +238,11 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     struct server *const server = context;
     struct request *const request = *state;
 
-    (void)connection;
-    (void)reason;
     if (!request)
         return;
+    const bool drains = request->body_unread && reason == MHD_REQUEST_TERMINATED_COMPLETED_OK;
+    if (request->lacks_chunks && request->response && reason != MHD_REQUEST_TERMINATED_COMPLETED_OK)
+        connection_reset(connection);
     if (request->response)
         MHD_destroy_response(request->response);
     json_decref(request->query);
@@ -215,15 +254,15 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     free(request);
     *state = NULL;
     server->requests--;
+    if (drains)
+        connection_drain(connection);
 }
 
 static void on_connection(void *context, struct MHD_Connection *connection, void **peer,
                           enum MHD_ConnectionNotificationCode event)
 {
     if (event == MHD_CONNECTION_NOTIFY_STARTED)
-        *peer = traffic_connect(
-            context,
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+        *peer = traffic_connect(context, connection_fd(connection));
     else
         traffic_disconnect(*peer);
 }
@@ -282,6 +321,9 @@ struct server *server_start(struct listener *listener, struct tokens *tokens,
                               .fleet = fleet};
     traffic_init(&server->traffic, settings->max_connections,
                  (size_t)settings->max_in_flight_mib << 20);
+    if (listener->public && !settings->tls_cert)
+        LOG_WARNING(
+            "tokens and code cross the network in the clear; give --tls-cert and --tls-key");
     if ((server->reply_counts || error_out_of_memory(err)) &&
         (!settings->tls_cert || prepare_tls(server, listener, settings, err)) &&
         start_serving(server, listener, err))

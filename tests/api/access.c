@@ -66,6 +66,23 @@ START_TEST(a_web_page_cannot_submit_code)
 }
 END_TEST
 
+static long get_with(const char *path, const char *header)
+{
+    return http_send(server.http, &(struct http_request){.path = path, .headers = ARGS(header)})
+        ->status;
+}
+
+START_TEST(a_web_page_may_link_to_ours_but_not_into_the_api)
+{
+    daemon_launch(&server, NULL);
+    ck_assert_int_eq(get_with("/v1/backup", "Sec-Fetch-Site: cross-site"), 403);
+    ck_assert_int_eq(get_with("/v1/backup", "Sec-Fetch-Site: same-site"), 403);
+    ck_assert_int_eq(get_with("/v1/backup", "Sec-Fetch-Site: same-origin"), 200);
+    ck_assert_int_eq(get_with("/v1/backup", "Sec-Fetch-Site: none"), 200);
+    ck_assert_int_eq(get_with("/", "Sec-Fetch-Site: cross-site"), 200);
+}
+END_TEST
+
 START_TEST(with_tokens_every_call_needs_one)
 {
     char path[DAEMON_PATH_SIZE];
@@ -110,6 +127,40 @@ START_TEST(bad_options_are_explained)
     expect_exit(ARGS("--config", path), 2, "config:3: db: the quote is not closed");
     daemon_write_file(&server, "tokens", "# lab\rsecret\rtwo words\r", path);
     expect_exit(ARGS("--token-file", path), 1, "tokens:3: give TOKEN");
+}
+END_TEST
+
+static bool warns_at_start(const char *const *args, const char *fragment)
+{
+    daemon_launch(&server, args);
+    daemon_signal(&server, SIGTERM);
+
+    char *const log = daemon_log(&server);
+    const bool warns = strstr(log, fragment);
+    free(log);
+    return warns;
+}
+
+START_TEST(secrets_that_every_user_can_reach_are_refused_or_pointed_out)
+{
+    char tokens[DAEMON_PATH_SIZE], config[DAEMON_PATH_SIZE];
+
+    daemon_write_file(&server, "tokens", "a-token-that-only-this-test-knows\n", tokens);
+    daemon_write_file(&server, "config", "nats-token = secret\n", config);
+    ck_assert(chmod(tokens, 0644) == 0 && chmod(config, 0644) == 0);
+    ck_assert(!warns_at_start(ARGS("--token-file", tokens, "--config", config), "warning"));
+    ck_assert(warns_at_start(ARGS("--token-file", tokens, "--listen", "0.0.0.0:0"), "the clear"));
+
+    ck_assert_int_eq(chmod(server.directory, 0711), 0);
+    ck_assert(warns_at_start(ARGS("--token-file", tokens), "can read the tokens"));
+    expect_exit(ARGS("--config", config), 2, "can read the secret");
+    expect_exit(ARGS("--tls-cert", tokens, "--tls-key", tokens), 2, "can read the secret");
+    expect_exit(ARGS("--nats-creds", tokens), 2, "can read the secret");
+    ck_assert(chmod(tokens, 0602) == 0 && chmod(config, 0602) == 0);
+    expect_exit(ARGS("--token-file", tokens), 1, "can change");
+    expect_exit(ARGS("--config", config), 2, "can change");
+    ck_assert(chmod(tokens, 0640) == 0 && chmod(config, 0640) == 0);
+    ck_assert(!warns_at_start(ARGS("--token-file", tokens, "--config", config), "warning"));
 }
 END_TEST
 
@@ -215,8 +266,10 @@ Suite *test_suite(void)
 
     tcase_add_checked_fixture(tests, prepare, discard);
     tcase_add_test(tests, a_web_page_cannot_submit_code);
+    tcase_add_test(tests, a_web_page_may_link_to_ours_but_not_into_the_api);
     tcase_add_test(tests, with_tokens_every_call_needs_one);
     tcase_add_test(tests, bad_options_are_explained);
+    tcase_add_test(tests, secrets_that_every_user_can_reach_are_refused_or_pointed_out);
     tcase_add_loop_test(tests, the_command_line_overrides_the_config_file, 0,
                         COUNT_OF(same_config));
     tcase_add_test(tests, a_full_queue_asks_for_a_retry);
