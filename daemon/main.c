@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "daemon/fleet/dial.h"
 #include "daemon/http/server.h"
 #include "daemon/log.h"
 #include "daemon/notifier.h"
@@ -30,6 +31,7 @@ static void prepare_process(const sigset_t *signals)
         setrlimit(RLIMIT_NOFILE, &files);
     }
     json_object_seed(0);
+    dial_prepare_process();
 }
 
 static void reload_tokens(const char *path, struct tokens *tokens)

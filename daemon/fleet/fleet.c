@@ -2,6 +2,7 @@
 #include "daemon/fleet/internal.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <systemd/sd-id128.h>
@@ -75,7 +76,7 @@ static void hear(void *context, natsMsg *message)
 
 static bool ensure(struct fleet *fleet, struct error *err)
 {
-    return link_ensure_streams(fleet->link, err) && lender_ensure(fleet->lender, err) &&
+    return link_ensure_streams(fleet->link, err) && collector_ensure(fleet, err) &&
            (!fleet->intake || intake_ensure(fleet->intake, err));
 }
 
@@ -85,7 +86,7 @@ static bool join(struct fleet *fleet, struct error *err)
         return false;
     link_begin_session(fleet->link);
     if (!link_subscribe(fleet->link, SUBJECT_HOSTS "*.*", hear, fleet, err) ||
-        !lender_subscribe(fleet->lender, err) ||
+        !collector_subscribe(fleet, err) ||
         (fleet->intake && !intake_subscribe(fleet->intake, err)))
         return false;
     pool_make_news(fleet->pool);
@@ -174,8 +175,8 @@ static bool make_id(struct fleet *fleet)
     return true;
 }
 
-static bool start_keeper(struct fleet *fleet, const struct fleet_settings *settings,
-                         struct error *err)
+static bool start_threads(struct fleet *fleet, const struct fleet_settings *settings,
+                          struct error *err)
 {
     fleet->url = settings->url;
     error_set(&fleet->trouble, ERROR_BUSY, "it has not answered yet");
@@ -188,10 +189,25 @@ static bool start_keeper(struct fleet *fleet, const struct fleet_settings *setti
         return error_system(err, "start a thread");
     fleet->has_keeper = true;
     pthread_setname_np(fleet->keeper, "fleet");
-    /* Else the first job could be refused for a machine that exists. */
-    if (await(&fleet->first_try, FIRST_TRY_US) && link_session(fleet->link))
-        usleep(ANSWERS_US);
     return true;
+}
+
+static bool start_keeper(struct fleet *fleet, const struct fleet_settings *settings,
+                         struct error *err)
+{
+    const int policy = sched_getscheduler(0);
+    struct sched_param priority = {0};
+
+    /* Our threads and those of libnats inherit this policy. They then preempt neither each other
+     * for every message, nor a lane that is about to feed a worker. */
+    sched_getparam(0, &priority);
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+    const bool ok = start_threads(fleet, settings, err);
+    sched_setscheduler(0, policy, &priority);
+    /* Else the first job could be refused for a machine that exists. */
+    if (ok && await(&fleet->first_try, FIRST_TRY_US) && link_session(fleet->link))
+        usleep(ANSWERS_US);
+    return ok;
 }
 
 struct fleet *fleet_start(const struct fleet_settings *settings, struct store *store,
@@ -205,7 +221,8 @@ struct fleet *fleet_start(const struct fleet_settings *settings, struct store *s
     *fleet = (struct fleet){.store = store,
                             .pool = pool,
                             .self = pool_introduce(pool),
-                            .lock = PTHREAD_MUTEX_INITIALIZER};
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .host_ids = json_array()};
     sem_init(&fleet->stop, 0, 0);
     sem_init(&fleet->first_try, 0, 0);
     if (!json_object_set_new(fleet->self, "extensions", isa_list_extensions()) && make_id(fleet))
@@ -238,6 +255,7 @@ void fleet_stop(struct fleet *fleet)
     intake_destroy(fleet->intake);
     lender_destroy(fleet->lender);
     directory_destroy(fleet->directory);
+    json_decref(fleet->host_ids);
     json_decref(fleet->self);
     free(fleet);
 }

@@ -6,8 +6,10 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "daemon/fleet/answer.h"
 #include "daemon/fleet/order.h"
 #include "daemon/fleet/parcel.h"
+#include "daemon/fleet/source.h"
 #include "daemon/store/clock.h"
 #include "proto/macros.h"
 
@@ -17,24 +19,14 @@ enum {
     LEAST_BULK = 2,
     MOST_BULK = 48,
     MOST_SINGLES = 2,
-    /* A larger group would keep a core that the broker shares from the lanes for too long. */
-    MOST_IN_GROUP = 3,
-    GROUP_US = 5000,
-    PULL_US = 2000000,
-    PULL_OVERLAP_US = 250000,
+    /* Answers to the short jobs of batches go together, which costs everyone less. */
+    MOST_IN_BUNDLE = 12,
+    BUNDLE_US = 12000,
     /* After this long, what waits here may be better off elsewhere. */
     STALL_US = 1000000,
 };
 
 enum { SOURCE_HOST, SOURCE_MODEL, SOURCE_ANY, SOURCE_COUNT };
-
-/* The consumer of one target's single jobs, or of its batches. */
-struct source {
-    struct subject prefix;
-    char consumer[SUBJECT_SIZE / 2];
-    size_t asked; /* and not delivered */
-    int64_t asked_until_us;
-};
 
 struct kind {
     struct source sources[SOURCE_COUNT];
@@ -45,11 +37,10 @@ struct kind {
 struct visit {
     struct guest guest; /* first */
     struct intake *intake;
-    struct ticket ticket;
+    struct answer answer;   /* its text may wait for others, or for a connection */
     struct subject receipt; /* where to acknowledge it */
     uint64_t session;       /* in which that holds */
-    json_t *order, *answer;
-    char *unsent; /* an answer that waits for others, or for a connection */
+    json_t *order, *work;
     bool in_pool, cancelled, told_running;
     int64_t arrived_us, noticed_us;
     TAILQ_ENTRY(visit) link;
@@ -89,18 +80,6 @@ static size_t room_of(const struct intake *intake, bool bulk)
                                               bulk ? MOST_BULK : MOST_SINGLES);
 }
 
-static void ask(struct intake *intake, struct source *source, size_t count)
-{
-    char subject[SUBJECT_SIZE], request[64];
-
-    snprintf(subject, sizeof subject, "$JS.API.CONSUMER.MSG.NEXT." STREAM_JOBS ".%s",
-             source->consumer);
-    snprintf(request, sizeof request, "{\"batch\":%zu,\"expires\":%d000}", count, PULL_US);
-    link_request(intake->fleet->link, subject, intake->inbox.text, request);
-    source->asked += count;
-    source->asked_until_us = clock_now_us(CLOCK_MONOTONIC) + PULL_US - PULL_OVERLAP_US;
-}
-
 /* While there is room, every source is asked for one order, and the one that delivered last for the
  * rest. A machine whose workers are all stuck in long jobs leaves to others what they can run. */
 static void pull(struct intake *intake, bool bulk)
@@ -114,12 +93,12 @@ static void pull(struct intake *intake, bool bulk)
         return;
     for (size_t i = 0; i < (stuck ? SOURCE_HOST + 1 : SOURCE_COUNT); i++) {
         struct source *const source = &kind->sources[i];
-        const size_t share = i == kind->busiest ? room - kind->held : 1;
+        const struct pull plan =
+            source_plan(source, i == kind->busiest ? room - kind->held : 1, now_us);
 
-        if (now_us > source->asked_until_us)
-            source->asked = 0;
-        if (source->asked < share && (!source->asked || share - source->asked >= room / 8))
-            ask(intake, source, share - source->asked);
+        if (plan.count)
+            link_pull(intake->fleet->link, source->consumer, plan.count, plan.lasts_us,
+                      intake->inbox.text);
     }
 }
 
@@ -135,8 +114,8 @@ static void acknowledge(const struct visit *visit, const char *verb)
 static void free_visit(struct visit *visit)
 {
     json_decref(visit->order);
-    json_decref(visit->answer);
-    free(visit->unsent);
+    json_decref(visit->work);
+    free(visit->answer.text);
     free(visit);
 }
 
@@ -147,7 +126,7 @@ static void end_visit(struct visit *visit)
     acknowledge(visit, LINK_DONE);
     TAILQ_REMOVE(&intake->visits, visit, link);
     intake->kinds[visit->guest.bulk].held--;
-    intake->kinds[visit->guest.bulk].unsent -= visit->unsent != NULL;
+    intake->kinds[visit->guest.bulk].unsent -= visit->answer.text != NULL;
     free_visit(visit);
 }
 
@@ -163,18 +142,51 @@ static bool send_back(const struct intake *intake, const struct ticket *ticket, 
 static void give_back(struct visit *visit)
 {
     if (!visit->cancelled)
-        send_back(visit->intake, &visit->ticket, RETURNED_UNSTARTED);
+        send_back(visit->intake, &visit->answer.ticket, RETURNED_UNSTARTED);
     end_visit(visit);
+}
+
+static bool send_bundle(struct link *link, const struct answer *const *answers, size_t count)
+{
+    char *const text = answer_bundle(answers, count);
+    const bool sent =
+        text &&
+        parcel_send(link, protocol_subject(SUBJECT_RESULTS, &answers[0]->ticket).text, text, true);
+
+    free(text);
+    return sent;
+}
+
+/* The first answer that waits, and those that fit into its message. */
+static size_t gather(const struct intake *intake, struct visit *out[MOST_IN_BUNDLE])
+{
+    struct visit *visit = NULL;
+    size_t count = 0, bytes = 0;
+
+    TAILQ_FOREACH (visit, &intake->visits, link) {
+        if (!visit->answer.text || (count && !answer_may_join(&visit->answer, &out[0]->answer)))
+            continue;
+        bytes += strlen(visit->answer.text);
+        if (count == MOST_IN_BUNDLE ||
+            (count && parcel_is_large(intake->fleet->link, answer_bundle_bytes(count + 1, bytes))))
+            break;
+        out[count++] = visit;
+    }
+    return count;
 }
 
 static void send_answers(struct intake *intake)
 {
-    for (struct visit *visit = TAILQ_FIRST(&intake->visits), *next = NULL; visit; visit = next) {
-        next = TAILQ_NEXT(visit, link);
-        if (visit->unsent &&
-            parcel_send(intake->fleet->link, protocol_subject(SUBJECT_RESULTS, &visit->ticket).text,
-                        visit->unsent, !visit->guest.bulk))
-            end_visit(visit);
+    struct visit *visits[MOST_IN_BUNDLE];
+    const struct answer *answers[MOST_IN_BUNDLE];
+
+    for (size_t count = 0; (count = gather(intake, visits));) {
+        for (size_t i = 0; i < count; i++)
+            answers[i] = &visits[i]->answer;
+        if (!send_bundle(intake->fleet->link, answers, count))
+            return;
+        for (size_t i = 0; i < count; i++)
+            end_visit(visits[i]);
     }
 }
 
@@ -183,7 +195,7 @@ static struct visit *find_visit(const struct intake *intake, const struct ticket
     struct visit *visit = NULL;
 
     TAILQ_FOREACH (visit, &intake->visits, link)
-        if (!protocol_compare_jobs(&visit->ticket, ticket))
+        if (!protocol_compare_jobs(&visit->answer.ticket, ticket))
             break;
     return visit;
 }
@@ -195,15 +207,9 @@ static enum error_code work(struct guest *guest, const struct bench *bench)
     struct visit *const visit = (struct visit *)guest;
     enum error_code failure = ERROR_NONE;
 
-    visit->answer = order_run(visit->order, bench, &failure);
+    visit->answer.host = bench->host;
+    visit->work = order_run(visit->order, bench, &failure);
     return failure;
-}
-
-/* An empty answer counts as a failed try, so that the job does not come back for ever. */
-static char *write_answer(const struct visit *visit, int64_t used_us)
-{
-    json_object_set_new(visit->answer, "used_us", json_integer(used_us));
-    return json_dumps(visit->answer, JSON_COMPACT) ?: strdup("{}");
 }
 
 static void leave(struct guest *guest, bool finished, int64_t used_us)
@@ -212,31 +218,33 @@ static void leave(struct guest *guest, bool finished, int64_t used_us)
     struct intake *const intake = visit->intake;
     const bool bulk = guest->bulk;
     struct kind *const kind = &intake->kinds[bulk];
-    char *const text = finished ? write_answer(visit, used_us) : NULL;
+    struct link *const link = intake->fleet->link;
+    char *const text = finished ? answer_write(visit->work, used_us) : NULL;
 
     pthread_mutex_lock(&intake->lock);
-    const struct subject subject = protocol_subject(SUBJECT_RESULTS, &visit->ticket);
+    const struct answer answer = {visit->answer.ticket, visit->answer.host, text};
     pthread_mutex_unlock(&intake->lock);
     /* A large one takes too long to hold the lock meanwhile. */
-    const bool sent = text && parcel_is_large(intake->fleet->link, strlen(text)) &&
-                      parcel_send(intake->fleet->link, subject.text, text, true);
+    const bool sent = text && parcel_is_large(link, strlen(text)) &&
+                      send_bundle(link, (const struct answer *[]){&answer}, 1);
 
     pthread_mutex_lock(&intake->lock);
     intake->progress_us = clock_now_us(CLOCK_MONOTONIC);
     kind->pace_us = protocol_update_pace(kind->pace_us, used_us);
     visit->in_pool = false;
-    visit->unsent = text;
+    visit->answer.text = text;
     kind->unsent += text != NULL;
     if (sent)
         end_visit(visit);
     else if (!text)
         give_back(visit);
-    /* The answers to short jobs of batches go in groups, which wakes everyone less often. */
     if (!bulk || kind->unsent == kind->held ||
-        kind->unsent >= protocol_jobs_in(GROUP_US, kind->pace_us, 1, MOST_IN_GROUP))
+        kind->unsent >= protocol_jobs_in(BUNDLE_US, kind->pace_us, 1, MOST_IN_BUNDLE))
         send_answers(intake);
     pull(intake, bulk);
     pthread_mutex_unlock(&intake->lock);
+    if (!bulk)
+        link_hurry(link);
 }
 
 /* ---- On the subscriptions' threads */
@@ -246,11 +254,8 @@ static bool count_delivery(struct intake *intake, const char *subject, bool *bul
 {
     for (size_t k = 0; k < COUNT_OF(intake->kinds); k++) {
         for (size_t i = 0; i < SOURCE_COUNT; i++) {
-            struct source *const source = &intake->kinds[k].sources[i];
-
-            if (strncmp(subject, source->prefix.text, strlen(source->prefix.text)) != 0)
+            if (!source_note_delivery(&intake->kinds[k].sources[i], subject))
                 continue;
-            source->asked -= source->asked > 0;
             intake->kinds[k].busiest = i;
             *bulk = k;
             return true;
@@ -261,7 +266,7 @@ static bool count_delivery(struct intake *intake, const char *subject, bool *bul
 
 static void take_receipt(struct visit *visit, const struct ticket *ticket, natsMsg *message)
 {
-    visit->ticket = *ticket;
+    visit->answer.ticket = *ticket;
     visit->session = link_session(visit->intake->fleet->link);
     snprintf(visit->receipt.text, SUBJECT_SIZE, "%s", natsMsg_GetReply(message));
 }
@@ -317,6 +322,14 @@ static const char *receive(struct intake *intake, natsMsg *message, const struct
     return admit(intake, message, ticket, bulk, order) ? NULL : RETURNED_UNSTARTED;
 }
 
+static void pull_all(struct intake *intake)
+{
+    pthread_mutex_lock(&intake->lock);
+    pull(intake, false);
+    pull(intake, true);
+    pthread_mutex_unlock(&intake->lock);
+}
+
 static void read_order(void *context, natsMsg *message)
 {
     struct intake *const intake = context;
@@ -325,13 +338,15 @@ static void read_order(void *context, natsMsg *message)
     bool bulk = false;
 
     /* The server's word that a pull has expired. */
-    if (!natsMsg_GetReply(message))
+    if (!natsMsg_GetReply(message)) {
+        pull_all(intake);
         return;
+    }
     pthread_mutex_lock(&intake->lock);
     const bool valid =
         count_delivery(intake, subject, &bulk) && protocol_read_ticket(subject, &ticket);
     struct visit *const held = valid ? find_visit(intake, &ticket) : NULL;
-    if (held && held->ticket.attempt != ticket.attempt)
+    if (held && held->answer.ticket.attempt != ticket.attempt)
         acknowledge(held, LINK_DONE);
     if (held)
         take_receipt(held, &ticket, message);
@@ -340,9 +355,7 @@ static void read_order(void *context, natsMsg *message)
     const char *const returned = valid && !held ? receive(intake, message, &ticket, bulk) : NULL;
     if (!valid || (returned && send_back(intake, &ticket, returned)))
         link_acknowledge(intake->fleet->link, natsMsg_GetReply(message), LINK_DONE);
-    pthread_mutex_lock(&intake->lock);
-    pull(intake, bulk);
-    pthread_mutex_unlock(&intake->lock);
+    pull_all(intake);
 }
 
 static void read_cancel(void *context, natsMsg *message)
@@ -377,7 +390,7 @@ static void tend_visit(struct visit *visit, int64_t now_us)
         give_back(visit);
     } else if (now_us >= visit->noticed_us + NOTICE_US || runs != visit->told_running) {
         acknowledge(visit, LINK_WORKING);
-        link_publish(fleet->link, protocol_subject(SUBJECT_HELD, &visit->ticket).text,
+        link_publish(fleet->link, protocol_subject(SUBJECT_HELD, &visit->answer.ticket).text,
                      runs ? "running" : "");
         visit->noticed_us = now_us;
         visit->told_running = runs;
@@ -395,13 +408,12 @@ void intake_tend(struct intake *intake)
         next = TAILQ_NEXT(visit, link);
         tend_visit(visit, now_us);
     }
-    for (size_t k = 0; k < COUNT_OF(intake->kinds); k++) {
-        for (size_t i = 0; session != intake->session && i < SOURCE_COUNT; i++)
+    for (size_t k = 0; session != intake->session && k < COUNT_OF(intake->kinds); k++)
+        for (size_t i = 0; i < SOURCE_COUNT; i++)
             intake->kinds[k].sources[i].asked = 0;
-        pull(intake, k);
-    }
     intake->session = session;
     pthread_mutex_unlock(&intake->lock);
+    pull_all(intake);
 }
 
 struct intake *intake_create(struct fleet *fleet, struct error *err)
@@ -422,14 +434,9 @@ struct intake *intake_create(struct fleet *fleet, struct error *err)
              fleet_text(fleet->self, "hostname"));
     snprintf(targets[SOURCE_MODEL], TARGET_SIZE, TARGET_CPU "%s",
              fleet_text(fleet->self, "cpu_model"));
-    for (size_t k = 0; k < COUNT_OF(intake->kinds); k++) {
-        for (size_t i = 0; i < SOURCE_COUNT; i++) {
-            struct source *const source = &intake->kinds[k].sources[i];
-
-            source->prefix = protocol_orders(targets[i], k);
-            sscanf(source->prefix.text, SUBJECT_JOBS "%63[^.]", source->consumer);
-        }
-    }
+    for (size_t k = 0; k < COUNT_OF(intake->kinds); k++)
+        for (size_t i = 0; i < SOURCE_COUNT; i++)
+            intake->kinds[k].sources[i] = source_of(targets[i], k);
     return intake;
 }
 

@@ -30,6 +30,7 @@ struct fleet {
 
     pthread_mutex_t lock;
     struct error trouble; /* ERROR_NONE while it is connected */
+    json_t *host_ids;     /* [description, id] pairs, of those that have answered */
 };
 
 /* Logs that a message was dropped, unless another was just now. */
@@ -45,23 +46,36 @@ static inline const char *fleet_text(const json_t *machine, const char *key)
     return json_string_value(json_object_get(machine, key));
 }
 
-/* ---- The lender sends this daemon's jobs out, and stores what comes back. */
+/* ---- The lender sends this daemon's jobs out until they are answered. */
 
 struct lender *lender_start(struct fleet *fleet, struct error *err);
 
-/* For the keeper's thread: once for each connection, and then now and then. */
-bool lender_subscribe(struct lender *lender, struct error *err);
-bool lender_ensure(struct lender *lender, struct error *err);
+#define LOSS_SILENT "its machine stopped answering"
+
+/* For an order that came back without a result. loss says why, unless it just did not start. */
+void lender_take_back(struct lender *lender, const struct ticket *ticket, const char *loss);
+
+/* The job's request, which the caller then owns; NULL unless the lender has kept it. */
+json_t *lender_take_request(struct lender *lender, const struct ticket *ticket);
+
+void lender_note_held(struct lender *lender, const struct ticket *ticket);
+void lender_note_answered(struct lender *lender, const struct ticket *ticket, int64_t used_us);
 
 /* Stopping comes before the link's end, and destroying after it. These accept NULL. */
 void lender_stop(struct lender *lender);
 void lender_destroy(struct lender *lender);
 
+/* ---- The collector stores what comes back. */
+
+/* For the keeper's thread: once for each connection, and then now and then. */
+bool collector_subscribe(struct fleet *fleet, struct error *err);
+bool collector_ensure(struct fleet *fleet, struct error *err);
+
 /* ---- The intake runs other daemons' jobs here. */
 
 struct intake *intake_create(struct fleet *fleet, struct error *err);
 
-/* As the lender's; intake_tend is called ten times a second. */
+/* As the collector's; intake_tend is called ten times a second. */
 bool intake_subscribe(struct intake *intake, struct error *err);
 bool intake_ensure(struct intake *intake, struct error *err);
 void intake_tend(struct intake *intake);

@@ -12,22 +12,22 @@
 #include "daemon/fleet/parcel.h"
 #include "daemon/log.h"
 #include "daemon/store/clock.h"
+#include "proto/bulk_json.h"
 #include "proto/macros.h"
 
 enum {
     SWEEP_US = 250000,
     RECOUNT_US = 1000000,
-    /* For each core of a target, a window holds this much work, within these numbers of jobs. */
-    WINDOW_US = 160000,
+    /* For each core of a target, a window holds this much work, within these numbers of jobs. It
+     * is less than twice a machine's room: while most of a short stream is undelivered, the server
+     * matches every subject in it for each delivery. */
+    WINDOW_US = 90000,
     LEAST_WINDOW = 4,
-    MOST_WINDOW = 128,
+    MOST_WINDOW = 88,
     WINDOW_BYTES = 64 << 20,
+    MOST_KEPT_BYTES = 4096,
     MOST_LOSSES = 3,
-    MOST_KNOWN_HOSTS = 4 * LIMIT_FLEET_MACHINES,
-    LONGEST_USE_SECONDS = 86400,
 };
-
-#define SILENT "its machine stopped answering"
 
 /* The orders that are out for one target. */
 struct window {
@@ -45,6 +45,7 @@ struct flight {
     struct ticket ticket; /* first, as the key of the tree */
     struct window *window;
     size_t bytes;
+    json_t *request;          /* a small one, so that it need not be loaded again at the end */
     int64_t due_us, heard_us; /* when to send it again, and when a machine last said it holds it */
     uint32_t losses;
     bool is_suspect; /* the one of its window */
@@ -61,7 +62,6 @@ struct lender {
     void *by_job;
     TAILQ_HEAD(, flight) flights; /* changed only by the lender's thread */
     bool wants_sweep;
-    json_t *hosts; /* [description, id] pairs */
     struct window windows[LIMIT_FLEET_TARGETS];
 };
 
@@ -104,6 +104,8 @@ static void land(struct lender *lender, struct flight *flight)
     flight->window->singles -= !is_bulk(&flight->ticket);
     flight->window->total--;
     flight->window->bytes -= flight->bytes;
+    json_decref(flight->request);
+    flight->request = NULL;
     flight->landed = true;
 }
 
@@ -122,8 +124,7 @@ static void end_as_failed(struct lender *lender, const struct job_ref *ref,
                     &ignored);
 }
 
-/* For an order that came back without a result. loss says why, unless it just did not start. */
-static void take_back(struct lender *lender, const struct ticket *ticket, const char *loss)
+void lender_take_back(struct lender *lender, const struct ticket *ticket, const char *loss)
 {
     const int64_t now_us = clock_now_us(CLOCK_MONOTONIC);
     struct error outcome = {0};
@@ -158,30 +159,7 @@ static void take_back(struct lender *lender, const struct ticket *ticket, const 
     pool_make_news(lender->fleet->pool);
 }
 
-static bool find_host_id(struct lender *lender, json_t *host, int64_t *id, struct error *err)
-{
-    const json_t *pair = NULL;
-    size_t index = 0;
-
-    *id = 0;
-    pthread_mutex_lock(&lender->lock);
-    json_array_foreach (lender->hosts, index, pair)
-        if (json_equal(json_array_get(pair, 0), host))
-            *id = json_integer_value(json_array_get(pair, 1));
-    pthread_mutex_unlock(&lender->lock);
-    if (*id)
-        return true;
-    if (!store_add_host(lender->fleet->store, host, id, err))
-        return false;
-    pthread_mutex_lock(&lender->lock);
-    if (json_array_size(lender->hosts) == MOST_KNOWN_HOSTS)
-        json_array_clear(lender->hosts);
-    json_array_append_new(lender->hosts, json_pack("[O I]", host, (json_int_t)*id));
-    pthread_mutex_unlock(&lender->lock);
-    return true;
-}
-
-static void note_answered(struct lender *lender, const struct ticket *ticket, int64_t used_us)
+void lender_note_answered(struct lender *lender, const struct ticket *ticket, int64_t used_us)
 {
     pthread_mutex_lock(&lender->lock);
     struct flight *const flight = find_flight(lender, ticket);
@@ -200,85 +178,26 @@ static void note_answered(struct lender *lender, const struct ticket *ticket, in
         pool_make_news(lender->fleet->pool);
 }
 
-static bool store_answer(struct lender *lender, const struct ticket *ticket, json_t *answer,
-                         struct error *err)
+json_t *lender_take_request(struct lender *lender, const struct ticket *ticket)
 {
-    const struct fleet *const fleet = lender->fleet;
-    const json_int_t used_us = json_integer_value(json_object_get(answer, "used_us"));
-    json_t *const host = json_object_get(answer, "host");
-    struct result result = {0};
-    struct item_list items = {0};
-    struct error outcome = {0};
-    struct remote_ending ending = {.ref = ticket->ref,
-                                   .host = host,
-                                   .used_us =
-                                       CLAMP(used_us, 0, LONGEST_USE_SECONDS * US_PER_SECOND),
-                                   .result = &result,
-                                   .outcome = &outcome,
-                                   .items = &items};
-    const bool ok =
-        order_read_answer(fleet->store, answer, &ticket->ref, &result, &outcome, &items, err) &&
-        find_host_id(lender, host, &ending.host_id, err) &&
-        pool_end_remote(fleet->pool, &ending, err);
-
-    if (ok)
-        note_answered(lender, ticket, ending.used_us);
-    result_free(&result);
-    item_list_free(&items);
-    return ok;
-}
-
-/* The message is acknowledged before it is on disk: if the daemon dies, the job is still in its
- * queue, and runs again. */
-static void read_answer(void *context, natsMsg *message)
-{
-    struct lender *const lender = context;
-    struct fleet *const fleet = lender->fleet;
-    struct ticket ticket;
-    struct error err = {0};
-    static _Thread_local bool yields;
-
-    /* This policy never preempts a lane that is about to feed a worker. */
-    if (!yields)
-        yields = !pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
-
-    json_t *const answer = parcel_open(fleet->link, message, true, &err);
-    const char *const returned = fleet_text(answer, "returned");
-
-    if (!protocol_read_ticket(natsMsg_GetSubject(message), &ticket) ||
-        !pool_wants(fleet->pool, &ticket.ref)) {
-        /* A second answer, or one for a job that was cancelled. */
-    } else if (returned) {
-        take_back(lender, &ticket, strcmp(returned, RETURNED_UNSTARTED) ? SILENT : NULL);
-    } else if (!(answer && store_answer(lender, &ticket, answer, &err)) &&
-               (!answer || err.code == ERROR_INVALID)) {
-        fleet_refuse(fleet, "a result", &err);
-        take_back(lender, &ticket, err.message);
-    }
-    json_decref(answer);
-    link_acknowledge(fleet->link, natsMsg_GetReply(message), LINK_DONE);
-}
-
-static void read_notice(void *context, natsMsg *message)
-{
-    struct lender *const lender = context;
-    const struct fleet *const fleet = lender->fleet;
-    struct ticket ticket;
-
-    if (!protocol_read_ticket(natsMsg_GetSubject(message), &ticket))
-        return;
-    if (!pool_wants(fleet->pool, &ticket.ref)) {
-        link_publish(fleet->link, protocol_subject(SUBJECT_CANCEL, &ticket).text, "");
-        return;
-    }
     pthread_mutex_lock(&lender->lock);
-    struct flight *const flight = find_flight(lender, &ticket);
+    struct flight *const flight = find_flight(lender, ticket);
+    json_t *const request = flight ? flight->request : NULL;
+    if (flight)
+        flight->request = NULL;
+    pthread_mutex_unlock(&lender->lock);
+    return request;
+}
+
+void lender_note_held(struct lender *lender, const struct ticket *ticket)
+{
+    pthread_mutex_lock(&lender->lock);
+    struct flight *const flight = find_flight(lender, ticket);
     if (flight) {
         flight->heard_us = clock_now_us(CLOCK_MONOTONIC);
         flight->due_us = flight->heard_us + SILENCE_US;
     }
     pthread_mutex_unlock(&lender->lock);
-    pool_note_running(fleet->pool, &ticket.ref, natsMsg_GetDataLength(message) > 0);
 }
 
 /* ---- What goes out, on the lender's thread */
@@ -298,17 +217,20 @@ static void send_order(struct lender *lender, struct flight *flight, const struc
         if (there)
             return;
     }
-    char *const text = order_write(fleet->store, &ticket->ref, &err);
-    if (!text) {
-        if (err.code != ERROR_NOT_FOUND)
-            LOG_FAILURE("cannot send a job of %s: %s", ticket->ref.submission, err.message);
-        return;
-    }
+    json_t *const order = order_load(fleet->store, &ticket->ref, &err);
+    if (!order && err.code != ERROR_NOT_FOUND)
+        LOG_FAILURE("cannot send a job of %s: %s", ticket->ref.submission, err.message);
+    char *const text = bulk_json_dump(order, JSON_COMPACT);
     pthread_mutex_lock(&lender->lock);
-    if (!flight->bytes && !flight->landed)
+    if (text && !flight->bytes && !flight->landed) {
         flight->window->bytes += flight->bytes = strlen(text);
+        if (flight->bytes <= MOST_KEPT_BYTES)
+            flight->request = json_incref(order_request(order));
+    }
+    json_decref(order);
     pthread_mutex_unlock(&lender->lock);
-    parcel_send(fleet->link, subject.text, text, again || !is_bulk(ticket));
+    if (text)
+        parcel_send(fleet->link, subject.text, text, again || !is_bulk(ticket));
     free(text);
 }
 
@@ -347,6 +269,7 @@ static void fill_windows(struct lender *lender)
     const struct fleet *const fleet = lender->fleet;
     const int64_t now_us = clock_now_us(CLOCK_MONOTONIC);
     const char *target = NULL;
+    bool sent_single = false;
 
     for (size_t i = 0; (target = pool_target_at(fleet->pool, i)); i++) {
         struct window *const window = &lender->windows[i];
@@ -366,8 +289,11 @@ static void fill_windows(struct lender *lender)
 
             memcpy(first.owner, fleet->id, sizeof first.owner);
             send_order(lender, flight, &first, false);
+            sent_single |= !is_bulk(&first);
         }
     }
+    if (sent_single)
+        link_hurry(fleet->link);
 }
 
 /* With the lock held. After a new connection the streams may be empty, but a machine that held an
@@ -400,7 +326,7 @@ static bool tend_flight(struct lender *lender, struct flight *flight, bool new_s
     pthread_mutex_unlock(&lender->lock);
 
     if (due && was_held)
-        take_back(lender, &ticket, SILENT);
+        lender_take_back(lender, &ticket, LOSS_SILENT);
     else if (due)
         send_order(lender, flight, &ticket, true);
     if (recalled) {
@@ -460,7 +386,6 @@ struct lender *lender_start(struct fleet *fleet, struct error *err)
         return NULL;
     }
     lender->fleet = fleet;
-    lender->hosts = json_array();
     pthread_mutex_init(&lender->lock, NULL);
     TAILQ_INIT(&lender->flights);
     errno = pthread_create(&lender->thread, NULL, lend, lender);
@@ -471,31 +396,6 @@ struct lender *lender_start(struct fleet *fleet, struct error *err)
     }
     pthread_setname_np(lender->thread, "lender");
     return lender;
-}
-
-static struct subject own_subject(const struct lender *lender, const char *prefix, const char *end)
-{
-    struct subject subject;
-
-    snprintf(subject.text, sizeof subject.text, "%s%s.%s", prefix, lender->fleet->id, end);
-    return subject;
-}
-
-bool lender_subscribe(struct lender *lender, struct error *err)
-{
-    struct link *const link = lender->fleet->link;
-
-    return link_subscribe(link, own_subject(lender, SUBJECT_INBOX, "results").text, read_answer,
-                          lender, err) &&
-           link_subscribe(link, own_subject(lender, SUBJECT_HELD, ">").text, read_notice, lender,
-                          err);
-}
-
-bool lender_ensure(struct lender *lender, struct error *err)
-{
-    return link_ensure_consumer(lender->fleet->link, STREAM_RESULTS, lender->fleet->id,
-                                own_subject(lender, SUBJECT_RESULTS, ">").text,
-                                own_subject(lender, SUBJECT_INBOX, "results").text, err);
 }
 
 void lender_stop(struct lender *lender)
@@ -514,9 +414,9 @@ void lender_destroy(struct lender *lender)
     for (struct flight *flight = TAILQ_FIRST(&lender->flights), *next = NULL; flight;
          flight = next) {
         next = TAILQ_NEXT(flight, link);
-        tdelete(flight, &lender->by_job, protocol_compare_jobs);
+        if (!flight->landed)
+            land(lender, flight);
         free(flight);
     }
-    json_decref(lender->hosts);
     free(lender);
 }

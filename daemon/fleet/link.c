@@ -1,6 +1,7 @@
 #include "daemon/fleet/link.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -8,17 +9,19 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/fleet/dial.h"
+#include "daemon/fleet/source.h"
 #include "daemon/log.h"
 #include "daemon/store/clock.h"
+#include "proto/limits.h"
 #include "proto/macros.h"
 
 enum {
     MOST_SUBSCRIPTIONS = 8,
-    MOST_PUSHED = 256,
+    MOST_PUSHED = 48,      /* of a megabyte each; the server and libnats let 64 wait */
     MOST_PULLED = 1 << 20, /* the machines' room is the real bound */
-    PATIENCE_MS = 5000,
-    CONNECT_MS = 2000,
-    PING_MS = 5000,
+    /* The server sets aside a pointer for each, and copies them all as pulls expire. */
+    MOST_PULLS = LIMIT_FLEET_MACHINES * SOURCE_MOST_ASKED,
     COMPLAINT_INTERVAL_US = 10000000,
 };
 
@@ -52,19 +55,6 @@ struct link {
     bool ready;
 };
 
-/* libnats's last error on this thread, less the place in its source. */
-static bool succeeded(natsStatus status, const char *action, struct error *err)
-{
-    natsStatus last = NATS_OK;
-
-    if (status == NATS_OK)
-        return true;
-    const char *const text = nats_GetLastError(&last);
-    const char *const words = text && last == status ? strstr(text, "): ") : NULL;
-    return error_set(err, ERROR_BUSY, "cannot %s: %s", action,
-                     words ? words + strlen("): ") : natsStatus_GetText(status));
-}
-
 /* Needs no link, since libnats may report trouble after it is gone. */
 static void complain(const char *text)
 {
@@ -86,51 +76,9 @@ static void note_trouble(natsConnection *connection, natsSubscription *subscript
     complain(natsStatus_GetText(status));
 }
 
-static natsStatus set_credentials(natsOptions *options, const struct fleet_settings *settings)
-{
-    if (settings->user)
-        return natsOptions_SetUserInfo(options, settings->user, settings->password);
-    if (settings->creds)
-        return natsOptions_SetUserCredentialsFromFiles(options, settings->creds, NULL);
-    return natsOptions_SetToken(options, settings->token);
-}
-
-static bool set_tls(natsOptions *options, const struct fleet_settings *settings, const char *host,
-                    struct error *err)
-{
-    return succeeded(natsOptions_SetSecure(options, true)
-                         ?: natsOptions_SetExpectedHostname(options, host),
-                     "use TLS", err) &&
-           succeeded(natsOptions_LoadCATrustedCertificates(options, settings->ca), "read nats-ca",
-                     err) &&
-           (!settings->cert ||
-            succeeded(natsOptions_LoadCertificatesChain(options, settings->cert, settings->key),
-                      "read nats-cert and nats-key", err));
-}
-
-/* The daemon reconnects by itself: a new connection may find a server that has lost everything. */
-static natsStatus set_options(struct link *link, const struct fleet_settings *settings,
-                              const char *name)
-{
-    natsOptions *const options = link->options;
-
-    // clang-format off
-    return natsOptions_SetURL(options, settings->url)
-        ?: natsOptions_SetName(options, name)
-        ?: natsOptions_SetAllowReconnect(options, false)
-        ?: natsOptions_SetIgnoreDiscoveredServers(options, true)
-        ?: natsOptions_SetTimeout(options, CONNECT_MS)
-        ?: natsOptions_SetPingInterval(options, PING_MS)
-        ?: natsOptions_SetWriteDeadline(options, PATIENCE_MS)
-        ?: natsOptions_SetErrorHandler(options, note_trouble, NULL)
-        ?: set_credentials(options, settings);
-    // clang-format on
-}
-
 struct link *link_create(const struct fleet_settings *settings, const char *name, struct error *err)
 {
     struct link *const link = malloc(sizeof *link);
-    char host[BROKER_HOST_SIZE];
 
     if (!link) {
         error_out_of_memory(err);
@@ -139,10 +87,8 @@ struct link *link_create(const struct fleet_settings *settings, const char *name
     *link = (struct link){.lock = PTHREAD_RWLOCK_INITIALIZER};
     sem_init(&link->delivered, 0, 0);
     snprintf(link->replies.text, SUBJECT_SIZE, SUBJECT_INBOX "%s", id_create(0).submission);
-    if (settings_check(settings, host, err) &&
-        succeeded(natsOptions_Create(&link->options) ?: set_options(link, settings, name),
-                  "set up NATS", err) &&
-        (!settings->ca || set_tls(link->options, settings, host, err)))
+    link->options = dial_options(settings, name, note_trouble, err);
+    if (link->options)
         return link;
     link_destroy(link);
     return NULL;
@@ -189,7 +135,7 @@ bool link_subscribe(struct link *link, const char *subject, link_handler *handle
             ?: natsSubscription_SetOnCompleteCB(receiver->subscription, note_delivered, link);
 
     link->deliverers += status == NATS_OK;
-    return succeeded(status, "subscribe", err);
+    return dial_succeeded(status, "subscribe", err);
 }
 
 static void read_reply(void *context, natsMsg *message)
@@ -204,12 +150,12 @@ static void read_reply(void *context, natsMsg *message)
 
 bool link_open(struct link *link, struct error *err)
 {
-    natsConnection *connection = NULL;
+    natsConnection *const connection = dial_connect(link->options, err);
     jsCtx *streams = NULL;
-    const bool ok = succeeded(
-        natsConnection_Connect(&connection, link->options)
-            ?: natsConnection_JetStream(&streams, connection, &(jsOptions){.Wait = PATIENCE_MS}),
-        "connect", err);
+    const bool ok = connection &&
+                    dial_succeeded(natsConnection_JetStream(&streams, connection,
+                                                            &(jsOptions){.Wait = DIAL_PATIENCE_MS}),
+                                   "connect", err);
 
     pthread_rwlock_wrlock(&link->lock);
     link->connection = connection;
@@ -260,7 +206,7 @@ static bool ensure_stream(struct link *link, jsStreamConfig *config, struct erro
         status = js_AddStream(NULL, link->streams, config, NULL, NULL);
     if (status == NATS_NO_RESPONDERS)
         return error_set(err, ERROR_BUSY, "the server has no JetStream; start it with --jetstream");
-    return succeeded(status, "make a stream", err);
+    return dial_succeeded(status, "make a stream", err);
 }
 
 bool link_ensure_streams(struct link *link, struct error *err)
@@ -311,10 +257,10 @@ bool link_ensure_consumer(struct link *link, const char *stream, const char *nam
     config.AckWait = (int64_t)SILENCE_US * NS_PER_US;
     config.InactiveThreshold = DAY_NS;
     config.MaxAckPending = deliver_to ? MOST_PUSHED : MOST_PULLED;
-    config.MaxWaiting = deliver_to ? 0 : MOST_PULLED;
+    config.MaxWaiting = deliver_to ? 0 : MOST_PULLS;
     if (status == NATS_NOT_FOUND)
         status = js_AddConsumer(NULL, link->streams, stream, &config, NULL, NULL);
-    return succeeded(status, "make a consumer", err);
+    return dial_succeeded(status, "make a consumer", err);
 }
 
 /* Takes the lock, which the caller drops either way. */
@@ -341,15 +287,38 @@ bool link_publish(struct link *link, const char *subject, const char *text)
     return sent;
 }
 
-bool link_request(struct link *link, const char *subject, const char *reply_to, const char *text)
+static bool request(struct link *link, const char *subject, const char *reply_to, const char *text)
 {
-    const bool sent = hold_connection(link) &&
-                      natsConnection_PublishRequestString(link->connection, subject,
-                                                          reply_to ? reply_to : link->replies.text,
-                                                          text) == NATS_OK;
+    const bool sent =
+        hold_connection(link) &&
+        natsConnection_PublishRequestString(link->connection, subject, reply_to, text) == NATS_OK;
 
     pthread_rwlock_unlock(&link->lock);
     return sent;
+}
+
+bool link_request(struct link *link, const char *subject, const char *text)
+{
+    return request(link, subject, link->replies.text, text);
+}
+
+void link_pull(struct link *link, const char *consumer, size_t count, int64_t lasts_us,
+               const char *inbox)
+{
+    char api[SUBJECT_SIZE], text[64];
+
+    snprintf(api, sizeof api, "$JS.API.CONSUMER.MSG.NEXT." STREAM_JOBS ".%s", consumer);
+    snprintf(text, sizeof text, "{\"batch\":%zu,\"expires\":%" PRId64 "}", count,
+             lasts_us * NS_PER_US);
+    request(link, api, inbox, text);
+}
+
+/* libnats has no way to send without waiting for the server's answer, so that wait is cut short. */
+void link_hurry(struct link *link)
+{
+    if (hold_connection(link))
+        natsConnection_FlushTimeout(link->connection, 1);
+    pthread_rwlock_unlock(&link->lock);
 }
 
 void link_acknowledge(struct link *link, const char *receipt, const char *verb)
@@ -376,7 +345,7 @@ bool link_store(struct link *link, const char *subject, const char *data, size_t
                                                     : NATS_CONNECTION_CLOSED;
 
     pthread_rwlock_unlock(&link->lock);
-    return succeeded(status, "store a part of a message", err);
+    return dial_succeeded(status, "store a part of a message", err);
 }
 
 natsMsg *link_fetch(struct link *link, const char *stream, const char *subject)
@@ -403,11 +372,11 @@ void link_delete(struct link *link, const char *stream, const char *subject)
 
 void link_purge(struct link *link, const char *stream, const char *subject)
 {
-    char api[SUBJECT_SIZE], request[2 * SUBJECT_SIZE];
+    char api[SUBJECT_SIZE], text[2 * SUBJECT_SIZE];
 
     snprintf(api, sizeof api, "$JS.API.STREAM.PURGE.%s", stream);
-    snprintf(request, sizeof request, "{\"filter\":\"%s\"}", subject);
-    link_request(link, api, NULL, request);
+    snprintf(text, sizeof text, "{\"filter\":\"%s\"}", subject);
+    link_request(link, api, text);
 }
 
 size_t link_max_payload(struct link *link)

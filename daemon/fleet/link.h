@@ -47,8 +47,15 @@ uint64_t link_session(struct link *link);
 /* Sent within a millisecond, with others. Nothing says whether it arrived. */
 bool link_publish(struct link *link, const char *subject, const char *text);
 
-/* Sent at once. Replies go to reply_to, or with NULL to the link, which logs refusals. */
-bool link_request(struct link *link, const char *subject, const char *reply_to, const char *text);
+/* The same, and a refusal by the server is logged. */
+bool link_request(struct link *link, const char *subject, const char *text);
+
+/* Asks a consumer of orders for so many, which go to the inbox, as does word of the pull's end. */
+void link_pull(struct link *link, const char *consumer, size_t count, int64_t lasts_us,
+               const char *inbox);
+
+/* Sends at once what waits for that millisecond, and may block for as long. */
+void link_hurry(struct link *link);
 
 #define LINK_DONE "+ACK"
 #define LINK_WORKING "+WPI"

@@ -1,9 +1,8 @@
 #include "daemon/fleet/order.h"
 
 #include "daemon/fleet/report.h"
-#include "proto/bulk_json.h"
 
-char *order_write(struct store *store, const struct job_ref *ref, struct error *err)
+json_t *order_load(struct store *store, const struct job_ref *ref, struct error *err)
 {
     const bool is_pair = id_is_comparison(ref);
     json_t *const work =
@@ -12,16 +11,19 @@ char *order_write(struct store *store, const struct job_ref *ref, struct error *
     if (!work)
         return NULL;
     json_t *const order = json_pack("{so}", is_pair ? "pair" : "job", work);
-    char *const text = bulk_json_dump(order, JSON_COMPACT);
-    json_decref(order);
-    if (!text)
+    if (!order)
         error_out_of_memory(err);
-    return text;
+    return order;
+}
+
+json_t *order_request(const json_t *order)
+{
+    return json_object_get(order, "job");
 }
 
 int32_t order_cpu(const json_t *order)
 {
-    const json_t *const cpu = json_object_get(json_object_get(order, "job"), "cpu");
+    const json_t *const cpu = json_object_get(order_request(order), "cpu");
     const double number = json_is_number(cpu) ? json_number_value(cpu) : JOB_ANY_CPU;
 
     return number >= 0 && number <= INT32_MAX ? (int32_t)number : JOB_ANY_CPU;
@@ -50,17 +52,6 @@ json_t *order_run(json_t *order, const struct bench *bench, enum error_code *fai
 {
     json_t *const pair = json_object_get(order, "pair");
 
-    return json_pack("{sO so}", "host", bench->host, pair ? "findings" : "report",
-                     pair ? remeasure_serve(pair, bench, failure)
-                          : run_job(json_object_get(order, "job"), bench, failure));
-}
-
-bool order_read_answer(struct store *store, json_t *answer, const struct job_ref *ref,
-                       struct result *result, struct error *outcome, struct item_list *items,
-                       struct error *err)
-{
-    return report_check_host(json_object_get(answer, "host"), err) &&
-           (id_is_comparison(ref)
-                ? remeasure_import(store, ref, json_object_get(answer, "findings"), items, err)
-                : report_read(json_object_get(answer, "report"), result, outcome, err));
+    return pair ? remeasure_serve(pair, bench, failure)
+                : run_job(order_request(order), bench, failure);
 }

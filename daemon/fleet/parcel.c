@@ -59,16 +59,16 @@ static bool send_in_parts(struct link *link, const char *subject, const char *te
     }
     hex_hash(text, size, hash);
     snprintf(envelope, sizeof envelope, "{\"parts\":%zu,\"hash\":\"%s\"}", count, hash);
-    return link_request(link, subject, NULL, envelope);
+    return link_request(link, subject, envelope);
 }
 
-bool parcel_send(struct link *link, const char *subject, const char *text, bool urgent)
+bool parcel_send(struct link *link, const char *subject, const char *text, bool checked)
 {
     const size_t size = strlen(text);
 
     if (parcel_is_large(link, size))
         return send_in_parts(link, subject, text, size);
-    return urgent ? link_request(link, subject, NULL, text) : link_publish(link, subject, text);
+    return checked ? link_request(link, subject, text) : link_publish(link, subject, text);
 }
 
 static json_t *parse(const char *text, size_t size, struct error *err)

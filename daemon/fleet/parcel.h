@@ -6,8 +6,8 @@
 
 bool parcel_is_large(struct link *link, size_t size);
 
-/* An urgent one goes at once, and the server's refusal is logged. */
-bool parcel_send(struct link *link, const char *subject, const char *text, bool urgent);
+/* If it is checked, a refusal by the server is logged. */
+bool parcel_send(struct link *link, const char *subject, const char *text, bool checked);
 
 /* NULL on failure: ERROR_NOT_FOUND if parts are missing, else ERROR_INVALID. With last_use the
  * parts are then removed. */

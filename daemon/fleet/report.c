@@ -8,7 +8,7 @@
 #include "proto/macros.h"
 #include "proto/target.h"
 
-enum { DEEPEST_VALUE = 16, MOST_MEASUREMENTS = 4 * LIMIT_COUNTERS, MOST_HOST_BYTES = 2048 };
+enum { DEEPEST_VALUE = 16, MOST_MEASUREMENTS = 4 * LIMIT_COUNTERS };
 
 static json_t *real_or_null(double real)
 {
@@ -225,6 +225,6 @@ bool report_check_host(json_t *host, struct error *err)
     return (target_is_name(json_string_value(json_object_get(host, "hostname"))) &&
             target_is_name(json_string_value(json_object_get(host, "cpu_model"))) &&
             (json_is_null(core_type) || json_is_string(core_type)) && is_shallow(host, 1) &&
-            json_dumpb(host, NULL, 0, JSON_COMPACT) <= MOST_HOST_BYTES) ||
+            json_dumpb(host, NULL, 0, JSON_COMPACT) <= REPORT_MOST_HOST_BYTES) ||
            error_set(err, ERROR_INVALID, "the description of the host is malformed");
 }

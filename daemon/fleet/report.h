@@ -4,6 +4,8 @@
 
 #include "proto/result.h"
 
+enum { REPORT_MOST_HOST_BYTES = 2048 };
+
 /* NULL when out of memory. */
 json_t *report_write(const struct result *result, const struct error *outcome);
 

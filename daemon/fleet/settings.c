@@ -26,8 +26,10 @@ static bool read_host(const char *url, char host[BROKER_HOST_SIZE], struct error
     if (!matches || strlen(url) >= BROKER_HOST_SIZE)
         return error_set(err, ERROR_INVALID,
                          "nats: give one URL, such as nats://127.0.0.1:4222 or tls://broker:4222");
-    snprintf(host, BROKER_HOST_SIZE, "%.*s", groups[GROUP_HOST].rm_eo - groups[GROUP_HOST].rm_so,
-             url + groups[GROUP_HOST].rm_so);
+    const regmatch_t found = groups[GROUP_HOST];
+    const int bracket = url[found.rm_so] == '[';
+    snprintf(host, BROKER_HOST_SIZE, "%.*s", found.rm_eo - found.rm_so - 2 * bracket,
+             url + found.rm_so + bracket);
     return true;
 }
 
@@ -35,7 +37,7 @@ static bool is_loopback(const char *host)
 {
     struct in_addr address;
 
-    return !strcasecmp(host, "localhost") || !strcmp(host, "[::1]") ||
+    return !strcasecmp(host, "localhost") || !strcmp(host, "::1") ||
            (inet_pton(AF_INET, host, &address) == 1 &&
             ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
 }

@@ -13,7 +13,7 @@ struct fleet_settings {
 enum { BROKER_HOST_SIZE = 256 };
 
 /* Refuses settings that do not fit together, or with which others could submit code. Gives the
- * URL's host. No message holds a secret. */
+ * URL's host, without brackets. No message holds a secret. */
 bool settings_check(const struct fleet_settings *settings, char host[BROKER_HOST_SIZE],
                     struct error *err);
 

@@ -150,6 +150,9 @@ const char *pool_clock_name(const struct pool *pool);
  * as far as it can be, with refusal filled. */
 bool task_load(struct pool *pool, struct task *task, struct error *refusal, struct error *err);
 
+/* The same from a request that is at hand. Leaves the task without a job when out of memory. */
+void task_parse(struct task *task, json_t *request, struct error *refusal);
+
 /* Has the store end the job. */
 bool task_end(struct pool *pool, const struct task *task, int64_t host_id,
               const struct result *result, const struct error *outcome, struct error *err);

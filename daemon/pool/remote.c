@@ -162,6 +162,8 @@ bool pool_end_remote(struct pool *pool, const struct remote_ending *ending, stru
     if (!claimed)
         return false;
 
+    if (ending->request && !task.job)
+        task_parse(&task, ending->request, &refusal);
     const bool ok = id_is_comparison(&task.ref)
                         ? task_end_pair(pool, &task, ending->items, err)
                         : task_load(pool, &task, &refusal, err) &&

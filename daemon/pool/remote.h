@@ -36,6 +36,7 @@ void pool_note_running(struct pool *pool, const struct job_ref *ref, bool runnin
 /* What another machine made of a job, or of a comparison's pair. */
 struct remote_ending {
     struct job_ref ref;
+    json_t *request;    /* as the store has it, or NULL to load it from there */
     const json_t *host; /* NULL if no machine ran it to its end */
     int64_t host_id;
     int64_t used_us;

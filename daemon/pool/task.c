@@ -26,6 +26,15 @@ void task_charge(struct pool *pool, struct task *task, int64_t used_us)
     task->urgent |= submission->queued == 0;
 }
 
+void task_parse(struct task *task, json_t *request, struct error *refusal)
+{
+    task->job = malloc(sizeof *task->job);
+    if (task->job && !job_parse(request, task->job, refusal)) {
+        *task->job = (struct job){.json = json_incref(request), .cpu = JOB_ANY_CPU};
+        refusal->code = refusal->code == ERROR_INTERNAL ? ERROR_INTERNAL : ERROR_UNSUPPORTED;
+    }
+}
+
 bool task_load(struct pool *pool, struct task *task, struct error *refusal, struct error *err)
 {
     if (task->job)
@@ -33,11 +42,7 @@ bool task_load(struct pool *pool, struct task *task, struct error *refusal, stru
     json_t *const request = store_load_request(pool->store, &task->ref, NULL, err);
     if (!request)
         return false;
-    task->job = malloc(sizeof *task->job);
-    if (task->job && !job_parse(request, task->job, refusal)) {
-        *task->job = (struct job){.json = json_incref(request), .cpu = JOB_ANY_CPU};
-        refusal->code = refusal->code == ERROR_INTERNAL ? ERROR_INTERNAL : ERROR_UNSUPPORTED;
-    }
+    task_parse(task, request, refusal);
     json_decref(request);
     return task->job || error_out_of_memory(err);
 }

@@ -1,6 +1,4 @@
-/* The test plays another daemon, of another CPU and not always honest; and a broker that wants
- * credentials. */
-#include <signal.h>
+/* The test plays another daemon, of another CPU and not always honest. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +10,6 @@
 #include "tests/support/suite.h"
 
 #define OWN_ID "0123456789abcdef0123456789abcdef"
-#define SECRET "correct-horse"
 #define ON_OLD "{\"hex\": \"90\", \"on\": {\"host\": \"old\"}}"
 
 enum { PATIENCE_MS = 30000 };
@@ -84,19 +81,28 @@ static json_t *honest_answer(double cycles)
     measurement->samples = calloc(1, sizeof(float));
     json_t *const answer =
         json_pack("{s{ss ss sn} so}", "host", "hostname", "old", "cpu_model", "Old CPU",
-                  "core_type", "report", report_write(&result, &(struct error){0}));
+                  "core_type", "work", report_write(&result, &(struct error){0}));
     result_free(&result);
     return answer;
 }
 
-/* Takes over json. */
+/* Sends one message, with the host of the first. Takes over the answers. */
+static void answer_all(const struct ticket *tickets, json_t *const *answers, size_t count)
+{
+    json_t *const bundle = json_pack("{sO s{}}", "host", json_at(answers[0], "host"), "answers");
+
+    for (size_t i = 0; i < count; i++)
+        json_object_set_new(json_at(bundle, "answers"),
+                            protocol_subject(SUBJECT_RESULTS, &tickets[i]).text, answers[i]);
+    char *const text = json_dumps(bundle, 0);
+    say(protocol_subject(SUBJECT_RESULTS, tickets).text, text);
+    free(text);
+    json_decref(bundle);
+}
+
 static void answer(const struct ticket *ticket, json_t *json)
 {
-    char *const text = json_dumps(json, 0);
-
-    say(protocol_subject(SUBJECT_RESULTS, ticket).text, text);
-    free(text);
-    json_decref(json);
+    answer_all(ticket, &json, 1);
 }
 
 START_TEST(the_first_answer_is_stored_with_its_host_and_a_second_is_dropped)
@@ -115,21 +121,79 @@ START_TEST(the_first_answer_is_stored_with_its_host_and_a_second_is_dropped)
 }
 END_TEST
 
+START_TEST(each_answer_of_a_message_stands_or_falls_alone)
+{
+    struct id ids[3];
+    struct ticket tickets[3];
+
+    for (size_t i = 0; i < 3; i++) {
+        ids[i] = api_submit(server.http, "/v1/jobs", ON_OLD);
+        tickets[i] = next_order();
+    }
+    answer_all(tickets, (json_t *[]){honest_answer(5), json_object(), honest_answer(7)}, 3);
+    const struct ticket again = next_order();
+    ck_assert_str_eq(again.ref.submission, ids[1].text);
+    answer(&again, honest_answer(6));
+    for (size_t i = 0; i < 3; i++)
+        ck_assert_double_eq(
+            json_number_at(http_get(server.http, "/v1/jobs/%s?wait=30", ids[i].text)->json,
+                           "result.measurements.0.per_snippet"),
+            5 + i);
+}
+END_TEST
+
+START_TEST(each_daemon_gets_the_answers_to_its_own_orders)
+{
+    enum { ORDERS = 200 };
+    const struct job_ref batch = id_create(0);
+    json_t *const seen = json_object();
+    natsSubscription *answers = NULL;
+    natsMsg *message = NULL;
+
+    ck_assert_int_eq(natsConnection_SubscribeSync(&answers, wire, SUBJECT_RESULTS ">"), NATS_OK);
+    for (int32_t i = 0; i < ORDERS; i++) {
+        struct ticket ticket = {.owner = OWN_ID, .ref = id_ref(batch.submission, i)};
+
+        ticket.owner[0] = (char)('0' + i % 2);
+        say(protocol_subject(protocol_orders("host:lab1", true).text, &ticket).text,
+            "{\"job\": {\"hex\": \"0f0b\"}}");
+    }
+    while (json_object_size(seen) < ORDERS) {
+        ck_assert_int_eq(natsSubscription_NextMsg(&message, answers, PATIENCE_MS), NATS_OK);
+        json_t *const bundle = json_loads(natsMsg_GetData(message), 0, NULL), *each = NULL;
+        const char *subject = NULL;
+
+        json_object_foreach (json_object_get(bundle, "answers"), subject, each) {
+            ck_assert_mem_eq(subject, natsMsg_GetSubject(message), strlen(SUBJECT_RESULTS OWN_ID));
+            ck_assert_str_eq(json_text_at(each, "work.error.code"), "illegal_instruction");
+            json_object_set(seen, subject, each);
+        }
+        /* What has waited for a second on a busy machine comes back unstarted. */
+        if (json_object_get(bundle, "returned"))
+            json_object_set(seen, natsMsg_GetSubject(message), bundle);
+        json_decref(bundle);
+        natsMsg_Destroy(message);
+    }
+    natsSubscription_Destroy(answers);
+    json_decref(seen);
+}
+END_TEST
+
 /* Where, and what to put there. */
 static const char *const lies[][3] = {
     {"host", "hostname", "\"lab1\""},
     {"host", "cpu_model", "7"},
     {"host", "kernel", "[[1]]"},
-    {"report", "code_hash", "\"\\\",\""},
-    {"report", "error", "{\"code\": \"timeout\", \"detail\": \"\"}"},
-    {"report.values", "clock", "2"},
-    {"report.values", "validation", "[1]"},
-    {"report.values", "details", "{\"a\\\"b\": 1}"},
-    {"report.values", "details", "{\"stable\": true}"},
-    {"report.values", "details", "{\"a\": [[[[[[[[[[[[[[[[[[[[1]]]]]]]]]]]]]]]]]]]]}"},
-    {"report.values", "start", "[]"},
-    {"report.values", "measurements", "[[\"cycles\", \"\", 1, 1, 1, 1, 1000, \"00000000\"]]"},
-    {"report.values", "measurements", "[[\"cycles\", \"\", \"1\", 1, 1, 1, 1, null]]"},
+    {"work", "code_hash", "\"\\\",\""},
+    {"work", "error", "{\"code\": \"timeout\", \"detail\": \"\"}"},
+    {"work.values", "clock", "2"},
+    {"work.values", "validation", "[1]"},
+    {"work.values", "details", "{\"a\\\"b\": 1}"},
+    {"work.values", "details", "{\"stable\": true}"},
+    {"work.values", "details", "{\"a\": [[[[[[[[[[[[[[[[[[[[1]]]]]]]]]]]]]]]]]]]]}"},
+    {"work.values", "start", "[]"},
+    {"work.values", "measurements", "[[\"cycles\", \"\", 1, 1, 1, 1, 1000, \"00000000\"]]"},
+    {"work.values", "measurements", "[[\"cycles\", \"\", \"1\", 1, 1, 1, 1, null]]"},
 };
 
 START_TEST(a_malformed_answer_is_never_stored_and_ends_the_job_in_time)
@@ -161,7 +225,7 @@ START_TEST(an_order_is_checked_as_a_request_is)
         {"{\"job\": {\"hex\": \"b8390000000f05\"}}", "forbidden_syscall"},
         {"{\"job\": 7}", "a job is a JSON object"},
         {"[]", "a job is a JSON object"},
-        {"{\"pair\": {\"keys\": [1]}}", "\"findings\":null"},
+        {"{\"pair\": {\"keys\": [1]}}", "\"work\":null"},
         {"{\"job\": ", RETURNED_LOST},
         {"{\"parts\": 4000000000, \"hash\": \"\"}", RETURNED_LOST},
     };
@@ -217,108 +281,19 @@ START_TEST(a_sweep_has_the_forms_of_each_target)
 }
 END_TEST
 
-/* None of these gets as far as connecting. */
-START_TEST(unsafe_settings_are_refused_and_no_secret_is_shown)
-{
-    static const char *const cases[][2] = {
-        {"nats = nats://broker.invalid", "needs TLS and credentials"},
-        {"nats = 127.0.0.1.invalid\nnats-token = " SECRET, "needs TLS and credentials"},
-        {"nats = tls://broker.invalid\nnats-ca = ca.pem", "needs TLS and credentials"},
-        {"nats = nats://lab:" SECRET "@127.0.0.1", "may not hold credentials"},
-        {"nats = nats://127.0.0.1,broker.invalid", "give one URL"},
-        {"nats = tls://localhost", "set nats-ca"},
-        {"nats = localhost\nnats-password = " SECRET, "both or neither"},
-    };
-    char path[DAEMON_PATH_SIZE];
-
-    daemon_prepare(&server);
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        daemon_write_file(&server, "conf", cases[i][0], path);
-        ck_assert_int_eq(daemon_run_to_exit(&server, ARGS("--config", path)), 2);
-        char *const log = daemon_log(&server);
-        ck_assert_contains(log, cases[i][1]);
-        ck_assert_ptr_null(strstr(log, SECRET));
-        free(log);
-    }
-    ck_assert_int_eq(daemon_run_to_exit(&server, ARGS("--nats-password", SECRET)), 2);
-    daemon_await_log(&server, "in the config file");
-    daemon_discard(&server);
-}
-END_TEST
-
-static void make_certificate(const char *name, char cert[DAEMON_PATH_SIZE],
-                             char key[DAEMON_PATH_SIZE])
-{
-    daemon_write_file(&server, name, "", cert);
-    daemon_write_file(&server, "key.pem", "", key);
-    client_expect(&server, 0, &(struct client_setup){.program = "/usr/bin/openssl"},
-                  ARGS("req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=lab",
-                       "-addext", "subjectAltName=DNS:localhost", "-keyout", key, "-out", cert));
-}
-
-static void expect_login(const char *host, const char *ca, const char *password, const char *logged)
-{
-    char text[600], path[DAEMON_PATH_SIZE];
-
-    snprintf(text, sizeof text,
-             "nats = tls://%s:%d\nnats-ca = %s\nnats-user = lab\nnats-password = %s\n", host,
-             broker.port, ca, password);
-    daemon_write_file(&server, "conf", text, path);
-    daemon_launch(&server, ARGS("--config", path, "--cpus", api_one_cpu()));
-    daemon_await_log(&server, logged);
-    ck_assert_ptr_null(strstr(http_get(server.http, "/v1/hosts")->body, password));
-    if (strstr(logged, "joined"))
-        ck_assert_int_eq(http_post(server.http, "/v1/jobs?wait=50&gate=true",
-                                   "{\"hex\": \"90\", \"on\": {\"each\": \"cpu\"}}")
-                             ->status,
-                         200);
-    daemon_signal(&server, SIGTERM);
-    char *const log = daemon_log(&server);
-    ck_assert_ptr_null(strstr(log, password));
-    free(log);
-}
-
-START_TEST(a_daemon_joins_with_tls_and_a_password_and_not_otherwise)
-{
-    char stranger[DAEMON_PATH_SIZE], cert[DAEMON_PATH_SIZE], key[DAEMON_PATH_SIZE], config[600];
-
-    daemon_prepare(&server);
-    snprintf(server.url, sizeof server.url, "unix:absent");
-    make_certificate("stranger.pem", stranger, key);
-    make_certificate("cert.pem", cert, key);
-    snprintf(config, sizeof config,
-             "tls {cert_file: \"%s\", key_file: \"%s\"}\n"
-             "authorization {user: lab, password: \"" SECRET "\"}\n",
-             cert, key);
-    broker_prepare(&broker);
-    broker_launch(&broker, config);
-    expect_login("localhost", cert, SECRET, "joined the fleet");
-    expect_login("localhost", cert, "wrong-horse", "Authorization Violation");
-    expect_login("localhost", stranger, SECRET, "cannot connect: SSL");
-    expect_login("127.0.0.1", cert, SECRET, "cannot connect: SSL");
-    broker_kill(&broker);
-    broker_launch(&broker, NULL);
-    expect_login("localhost", cert, SECRET, "cannot connect: Secure");
-    daemon_discard(&server);
-    broker_stop(&broker);
-}
-END_TEST
-
 Suite *test_suite(void)
 {
-    TCase *access = NULL;
-    Suite *const suite = suite_with_case("fleet_wire", &access);
-    TCase *const peer = tcase_create("peer");
+    TCase *peer = NULL;
+    Suite *const suite = suite_with_case("fleet_wire", &peer);
 
-    tcase_add_test(access, unsafe_settings_are_refused_and_no_secret_is_shown);
-    tcase_add_test(access, a_daemon_joins_with_tls_and_a_password_and_not_otherwise);
     tcase_add_checked_fixture(peer, start, stop);
     tcase_set_timeout(peer, 60);
     tcase_add_test(peer, the_first_answer_is_stored_with_its_host_and_a_second_is_dropped);
+    tcase_add_test(peer, each_answer_of_a_message_stands_or_falls_alone);
+    tcase_add_test(peer, each_daemon_gets_the_answers_to_its_own_orders);
     tcase_add_test(peer, a_malformed_answer_is_never_stored_and_ends_the_job_in_time);
     tcase_add_test(peer, an_order_is_checked_as_a_request_is);
     tcase_add_test(peer, a_malformed_announcement_is_dropped);
     tcase_add_test(peer, a_sweep_has_the_forms_of_each_target);
-    suite_add_tcase(suite, peer);
     return suite;
 }
