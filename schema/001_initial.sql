@@ -103,7 +103,10 @@ CREATE TABLE jobs (
 
 -- Holds all that a series reads: one name's rows lie far apart, and would cost a page each.
 CREATE INDEX jobs_by_name ON jobs (name, ended, state, stable, mode, host, clock, inputs, labels, id,
-                                   code_hash, judged_key, judged_value, judged_low, judged_high);
+                                   code_hash, judged_key, judged_value, judged_low, judged_high)
+WHERE state <> 'cancelled';
+-- Cancelled jobs come by the thousand in a commit, and so dirty all of an index: theirs is small.
+CREATE INDEX cancelled_jobs_by_name ON jobs (name) WHERE state = 'cancelled';
 CREATE INDEX jobs_by_submitter ON jobs (submitter) WHERE submitter IS NOT NULL;
 CREATE INDEX jobs_by_batch ON jobs (batch, position, state, stable) WHERE batch IS NOT NULL;
 -- Few values each, so a search lists all values of the columns that it does not filter.

@@ -22,6 +22,12 @@ enum { FIRST_LABEL_PARAMETER = 12, MAX_PARAMETERS = 11 + 2 * LIMIT_LABEL_FILTERS
 #define STABLE "?10"
 #define SUBMITTER "?11"
 
+/* SQLite merges the two in order of time, if that is among the columns that are asked for. */
+#define NAMED_JOBS                                                                                 \
+    "(SELECT * FROM jobs INDEXED BY jobs_by_name WHERE name = " NAME " AND state <> 'cancelled'"   \
+    " UNION ALL SELECT * FROM jobs INDEXED BY cancelled_jobs_by_name WHERE name = " NAME           \
+    " AND state = 'cancelled') AS jobs"
+
 /* Values from 0 on stand for the filter's labels. */
 enum { WALK_TIME = -5, WALK_BATCH, WALK_NAME, WALK_SUBMITTER, WALK_KIND };
 
@@ -79,7 +85,7 @@ static void add_walk_between(sqlite3_str *sql, const struct result_filter *filte
         sqlite3_str_appendall(sql, " FROM jobs INDEXED BY jobs_by_batch WHERE batch = " BATCH
                                    " AND position >= " FIRST_POSITION " AND");
     else if (walk == WALK_NAME)
-        sqlite3_str_appendall(sql, " FROM jobs INDEXED BY jobs_by_name WHERE name = " NAME " AND");
+        sqlite3_str_appendall(sql, " FROM " NAMED_JOBS " WHERE");
     else if (walk == WALK_SUBMITTER)
         sqlite3_str_appendall(
             sql, " FROM jobs INDEXED BY jobs_by_submitter WHERE submitter = " SUBMITTER " AND");
@@ -131,7 +137,7 @@ static void narrow(struct search *search, const int *walks, size_t count, bool u
     for (size_t i = 0; i < count; i++) {
         const char *const key = walks[i] >= 0 ? "job" : "ended";
 
-        sqlite3_str_appendf(sql, ", ifnull((SELECT %s + %d", key, upper);
+        sqlite3_str_appendf(sql, ", ifnull(%d + (SELECT %s", upper, key);
         add_walk_between(sql, search->filter, walks[i], false, upper ? SINCE : "bound",
                          upper ? "bound" : UNTIL);
         sqlite3_str_appendf(sql, " ORDER BY %s %s LIMIT 1), %s)", key, upper ? "DESC" : "ASC",
