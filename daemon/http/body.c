@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/array.h"
 #include "proto/bulk_json.h"
 #include "proto/defaults.h"
 #include "proto/macros.h"
@@ -117,14 +118,11 @@ bool body_add_entry(struct batch *batch, const struct batch_entry *entry, struct
     if (batch->count == LIMIT_BATCH_JOBS)
         return error_set(err, ERROR_TOO_LARGE, "a batch has at most %d jobs; split it",
                          LIMIT_BATCH_JOBS);
-    /* Grows at each power of two. */
-    if ((batch->count & (batch->count - 1)) == 0) {
-        void *const grown =
-            reallocarray(batch->entries, MAX_OF(2 * batch->count, 1), sizeof *batch->entries);
-        if (!grown)
-            return error_out_of_memory(err);
-        batch->entries = grown;
-    }
+
+    struct batch_entry *const grown = array_make_room(batch->entries, batch->count, sizeof *grown);
+    if (!grown)
+        return error_out_of_memory(err);
+    batch->entries = grown;
     batch->entries[batch->count++] = *entry;
     return true;
 }

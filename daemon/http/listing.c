@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/courtesy.h"
 #include "daemon/history/llvm_names.h"
 #include "daemon/http/reply.h"
 #include "daemon/log.h"
+#include "daemon/store/courtesy.h"
 #include "proto/macros.h"
 
 enum { DEFAULT_PAGE_ITEMS = 100, CHUNK_BYTES = 48 << 10 };

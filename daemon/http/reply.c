@@ -18,8 +18,9 @@ bool reply_with(struct request *request, unsigned status, const char *type,
     return true;
 }
 
-bool reply_text(struct request *request, unsigned status, const char *type, char *text, size_t size,
-                struct error *err)
+/* Takes over text, which counts as in flight until it is sent. */
+static bool reply_text(struct request *request, unsigned status, const char *type, char *text,
+                       size_t size, struct error *err)
 {
     /* A call that has changed something must say so, whatever room there is. */
     if (request->route && !route_changes(request->route) &&

@@ -11,10 +11,6 @@
 bool reply_with(struct request *request, unsigned status, const char *type,
                 struct MHD_Response *response, struct error *err);
 
-/* Takes over text, which counts as in flight until it is sent. */
-bool reply_text(struct request *request, unsigned status, const char *type, char *text, size_t size,
-                struct error *err);
-
 /* Takes over json, which may be NULL. */
 bool reply_json(struct request *request, unsigned status, json_t *json, struct error *err);
 

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "daemon/courtesy.h"
 #include "daemon/log.h"
 #include "daemon/pool/remote.h"
 #include "daemon/store/clock.h"
+#include "daemon/store/courtesy.h"
 
 enum {
     RETRY_MS = 1000,

@@ -5,6 +5,30 @@
 #include "daemon/store/history.h"
 #include "daemon/store/internal.h"
 #include "daemon/store/keys.h"
+#include "proto/array.h"
+
+bool item_list_add(struct item_list *list, uint32_t benchmark, const char *verdict, char *json)
+{
+    struct stored_item *const grown =
+        json ? array_make_room(list->items, list->count, sizeof *grown) : NULL;
+
+    if (!grown) {
+        free(json);
+        return false;
+    }
+    list->items = grown;
+    grown[list->count] = (struct stored_item){.benchmark = benchmark, .json = json};
+    memcpy(grown[list->count++].verdict, verdict, strnlen(verdict, STORED_WORD_SIZE - 1));
+    return true;
+}
+
+void item_list_free(struct item_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i].json);
+    free(list->items);
+    *list = (struct item_list){0};
+}
 
 void comparison_free(struct comparison *comparison)
 {

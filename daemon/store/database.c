@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/courtesy.h"
+#include "daemon/store/courtesy.h"
 
 enum { MAX_STATEMENTS = 96, BUSY_TIMEOUT_MS = 2000, WATCHED_STEPS = 1000 };
 

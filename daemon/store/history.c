@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "daemon/store/internal.h"
+#include "proto/array.h"
 #include "proto/bulk_json.h"
-#include "proto/macros.h"
 
 #define INDEXED_COLUMNS                                                                            \
     "ended, id, state, stable, mode, clock, inputs, code_hash, host, name, labels, judged_key,"    \
@@ -150,16 +150,10 @@ static bool read_job(sqlite3_stmt *row, struct stored_job *job)
            copy_text(row, FAULT, &job->error);
 }
 
-/* Makes room for one more element; an array grows at each power of two. NULL when out of memory. */
-static void *make_room(void *array, size_t count, size_t size)
-{
-    return count & (count - 1) ? array : reallocarray(array, MAX_OF(2 * count, 1), size);
-}
-
 static bool add_job(struct database *db, sqlite3_stmt *row, const char *key,
                     struct stored_jobs *jobs)
 {
-    struct stored_job *const grown = make_room(jobs->items, jobs->count, sizeof *grown);
+    struct stored_job *const grown = array_make_room(jobs->items, jobs->count, sizeof *grown);
 
     if (!grown)
         return false;
@@ -264,10 +258,7 @@ json_t *store_load_ended_request(struct store *store, const char *id, struct err
         error_set(err, ERROR_NOT_FOUND, "there is no ended job %s", id);
     else if (!request)
         error_set(err, ERROR_STORAGE, "cannot read job %s back", id);
-    if (store_return_reader(store, db, err))
-        return request;
-    json_decref(request);
-    return NULL;
+    return store_return_json(store, db, request, err);
 }
 
 json_t *store_load_ended_host(struct store *store, const char *id, struct error *err)
@@ -282,31 +273,5 @@ json_t *store_load_ended_host(struct store *store, const char *id, struct error 
     json_t *const host = row ? json_loads(sql_column_text(row, 0), 0, NULL) : NULL;
     if (!host)
         error_set(err, ERROR_NOT_FOUND, "there is no ended job %s", id);
-    if (store_return_reader(store, db, err))
-        return host;
-    json_decref(host);
-    return NULL;
-}
-
-bool item_list_add(struct item_list *list, uint32_t benchmark, const char *verdict, char *json)
-{
-    struct stored_item *const grown =
-        json ? make_room(list->items, list->count, sizeof *grown) : NULL;
-
-    if (!grown) {
-        free(json);
-        return false;
-    }
-    list->items = grown;
-    grown[list->count] = (struct stored_item){.benchmark = benchmark, .json = json};
-    memcpy(grown[list->count++].verdict, verdict, strnlen(verdict, STORED_WORD_SIZE - 1));
-    return true;
-}
-
-void item_list_free(struct item_list *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        free(list->items[i].json);
-    free(list->items);
-    *list = (struct item_list){0};
+    return store_return_json(store, db, host, err);
 }

@@ -12,6 +12,10 @@ struct database *store_borrow_reader(struct store *store, struct error *err);
 /* False, with err filled, if any of the reading failed. */
 bool store_return_reader(struct store *store, struct database *db, struct error *err);
 
+/* The same, for a read that made json: gives it back, or frees it if the reading failed. */
+json_t *store_return_json(struct store *store, struct database *db, json_t *json,
+                          struct error *err);
+
 /* The id in table contents of this JSON text, which is added if it is new. */
 int64_t store_intern(struct database *db, const char *hash, const char *json, size_t size);
 

@@ -16,10 +16,9 @@ json_t *store_read_machines(struct store *store, struct error *err)
     while (database_next(db, row))
         json_object_set_new(machines, sql_column_text(row, 0),
                             json_loads(sql_column_text(row, 1), 0, NULL));
-    if (store_return_reader(store, db, err) && (machines || error_out_of_memory(err)))
-        return machines;
-    json_decref(machines);
-    return NULL;
+    if (!machines)
+        error_out_of_memory(err);
+    return store_return_json(store, db, machines, err);
 }
 
 struct machine_write {

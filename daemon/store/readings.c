@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/store/internal.h"
+#include "proto/array.h"
 
 enum { EARLIER_RESULTS = 5 };
 
@@ -48,16 +49,12 @@ static bool add_reading(const struct loader *loader, sqlite3_stmt *row, const ch
                         bool earlier)
 {
     struct readings *const out = loader->out;
+    struct reading *const grown = array_make_room(out->items, out->count, sizeof *grown);
 
-    if (out->count == out->capacity) {
-        const uint32_t capacity = 2 * out->capacity + 64;
-        struct reading *const grown = reallocarray(out->items, capacity, sizeof *grown);
+    if (!grown)
+        return false;
+    out->items = grown;
 
-        if (!grown)
-            return false;
-        out->items = grown;
-        out->capacity = capacity;
-    }
     struct reading *const reading = &out->items[out->count++];
     *reading = (struct reading){.name = strdup(sql_column_text(row, NAME)),
                                 .earlier = earlier,

@@ -21,7 +21,7 @@ struct reading {
 
 struct readings {
     struct reading *items;
-    uint32_t count, capacity;
+    uint32_t count;
 };
 
 /* The batch's jobs in their order. Among them, for each form, its last stable results from before

@@ -195,6 +195,14 @@ bool store_return_reader(struct store *store, struct database *db, struct error 
     return ok;
 }
 
+json_t *store_return_json(struct store *store, struct database *db, json_t *json, struct error *err)
+{
+    if (store_return_reader(store, db, err))
+        return json;
+    json_decref(json);
+    return NULL;
+}
+
 int64_t store_intern(struct database *db, const char *hash, const char *json, size_t size)
 {
     const struct sql_value *const values =

@@ -275,10 +275,7 @@ json_t *store_load_request(struct store *store, const struct job_ref *ref, struc
         arrival->submitted_us = sqlite3_column_int64(row, 2);
         snprintf(arrival->submitter, sizeof arrival->submitter, "%s", sql_column_text(row, 3));
     }
-    if (store_return_reader(store, db, err))
-        return request;
-    json_decref(request);
-    return NULL;
+    return store_return_json(store, db, request, err);
 }
 
 bool store_read_batch(struct store *store, const char *id, struct batch_progress *out,
@@ -317,8 +314,5 @@ json_t *store_read_skipped(struct store *store, const char *id, struct error *er
         error_set(err, ERROR_NOT_FOUND, "there is no sweep %s", id);
     else if (!skipped)
         error_set(err, ERROR_STORAGE, "cannot read a sweep back");
-    if (store_return_reader(store, db, err))
-        return skipped;
-    json_decref(skipped);
-    return NULL;
+    return store_return_json(store, db, skipped, err);
 }

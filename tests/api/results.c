@@ -261,6 +261,14 @@ START_TEST(broad_filters_find_the_few_jobs_that_they_share)
     ck_assert_uint_eq(json_array_size(json_at(
                           http_get(server.http, "/v1/results?label.a=1&name=rare")->json, "items")),
                       2);
+    /* Cancelled jobs have their own index of names. */
+    const json_t *const mixed = http_get(server.http, "/v1/results?name=rare&limit=2")->json;
+    ck_assert_str_eq(json_text_at(mixed, "items.0.state"), "failed");
+    ck_assert_str_eq(json_text_at(http_get(server.http, "/v1/results?name=rare&cursor=%s",
+                                           json_text_at(mixed, "next"))
+                                      ->json,
+                                  "items.0.state"),
+                     "cancelled");
     ck_assert_uint_eq(
         json_array_size(
             json_at(http_get(server.http, "/v1/results?label.b=0&state=failed")->json, "items")),

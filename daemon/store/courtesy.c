@@ -1,4 +1,4 @@
-#include "daemon/courtesy.h"
+#include "daemon/store/courtesy.h"
 
 #include <sched.h>
 #include <unistd.h>
