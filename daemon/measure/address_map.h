@@ -1,6 +1,8 @@
 /* Where things lie in a child's address space. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "daemon/sandbox/runner/confine.h"
 #include "daemon/sandbox/ticket.h"
 

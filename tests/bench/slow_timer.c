@@ -11,6 +11,7 @@
 
 #define RUN_SECONDS 1e-3
 #define GLANCE_SECONDS 1e-4
+#define STEADY_FREQUENCY 0.005
 
 /* Both sides run this first. rdi points to zeroes, and rsi 2 KiB further. */
 #define SET_UP                                                                                     \
@@ -53,6 +54,14 @@
     X(long_chain, 1, ".rept 5000; imul eax, eax; .endr")                                           \
     X(millisecond, 1, "mov ecx, 2000000; 1: imul eax, eax; dec ecx; jnz 1b")
 
+/* The same, for what is submitted as a function with a buffer. */
+#define FUNCTIONS(X)                                                                               \
+    X(millisecond_call, 1, "mov ecx, 1300000; 1: imul eax, eax; dec ecx; jnz 1b")                  \
+    X(storing_call, 1,                                                                             \
+      "mov ecx, 1000000; 1: mov edx, ecx; and edx, 1023; imul rax, rax; xor rax, rcx\n"            \
+      "mov [rdi + rdx * 4], eax; dec ecx; jnz 1b")                                                 \
+    X(long_call, 1, "mov ecx, 8000000; xor edx, edx; 1: mov rdx, [rdi + rdx * 8]; dec ecx; jnz 1b")
+
 /* The calls step over the red zone. */
 #define DEFINE(name, copies, text)                                                                 \
     static void name(void *memory, uint64_t turns)                                                 \
@@ -67,13 +76,17 @@
                            "memory");                                                              \
     }
 SNIPPETS(DEFINE)
+FUNCTIONS(DEFINE)
 
-#define ROW(name, copies, text) {#name, text, copies, name},
+#define ROW(name, copies, text) {#name, text, copies, name, false},
+#define FUNCTION_ROW(name, copies, text)                                                           \
+    {#name, ".globl f\n.type f, @function\nf: " text "\nret", copies, name, true},
 static const struct snippet {
     const char *name, *text;
     int copies;
     void (*run)(void *memory, uint64_t turns);
-} snippets[] = {SNIPPETS(ROW)};
+    bool is_function;
+} snippets[] = {SNIPPETS(ROW) FUNCTIONS(FUNCTION_ROW)};
 
 static double time_turns(const struct snippet *snippet, uint64_t turns)
 {
@@ -95,16 +108,24 @@ static double seconds_a_copy(const struct snippet *snippet, double seconds)
     return taken / (double)turns / snippet->copies;
 }
 
-/* A multiplication takes three cycles. */
+/* A multiplication takes three cycles. NAN if the frequency changed meanwhile. */
 static double cycles_once(const struct snippet *snippet, double seconds)
 {
-    return 3 * seconds_a_copy(snippet, seconds) / seconds_a_copy(&snippets[0], GLANCE_SECONDS);
+    const double before = seconds_a_copy(&snippets[0], GLANCE_SECONDS);
+    const double taken = seconds_a_copy(snippet, seconds);
+    const double after = seconds_a_copy(&snippets[0], GLANCE_SECONDS);
+
+    return fabs(after / before - 1) < STEADY_FREQUENCY ? 3 * taken / ((before + after) / 2) : NAN;
 }
 
 /* Nops take longer while another thread has half of the core. */
 static double nop_cycles(void)
 {
-    return cycles_once(&snippets[1], GLANCE_SECONDS);
+    double cycles;
+
+    while (isnan(cycles = cycles_once(&snippets[1], GLANCE_SECONDS)))
+        continue;
+    return cycles;
 }
 
 static double quiet_nop_cycles(void)
@@ -129,9 +150,18 @@ static double slow_cycles(const struct snippet *snippet, double quiet_nop)
         if (nop_cycles() > 1.05 * quiet_nop)
             continue;
         cycles[count] = cycles_once(snippet, RUN_SECONDS);
-        count += nop_cycles() <= 1.05 * quiet_nop;
+        count += !isnan(cycles[count]) && nop_cycles() <= 1.05 * quiet_nop;
     }
     return figure_median(cycles, COUNT_OF(cycles));
+}
+
+static json_t *make_job(const struct snippet *snippet)
+{
+    if (snippet->is_function)
+        return json_pack("{ss ss s[{s{si}}]}", "asm", snippet->text, "symbol", "f", "args",
+                         "buffer", "size", 4096);
+    return json_pack("{ss ss s{si} s[{si si}]}", "asm", snippet->text, "init", SET_UP, "registers",
+                     "rdi", 0x30000, "memory", "address", 0x30000, "size", 4096);
 }
 
 int main(void)
@@ -147,10 +177,7 @@ int main(void)
     daemon_start(&daemon, NULL);
     for (const struct snippet *snippet = snippets; snippet < snippets + COUNT_OF(snippets);
          snippet++) {
-        json_t *const job = http_run_job_json(
-            daemon.http,
-            json_pack("{ss ss s{si} s[{si si}]}", "asm", snippet->text, "init", SET_UP, "registers",
-                      "rdi", 0x30000, "memory", "address", 0x30000, "size", 4096));
+        json_t *const job = http_run_job_json(daemon.http, make_job(snippet));
         const double ours = json_number_at(job, "result.measurements.0.per_snippet");
         const double theirs = slow_cycles(snippet, quiet_nop);
         const bool is_stable = json_is_true(json_at(job, "result.stable"));
@@ -159,8 +186,8 @@ int main(void)
         stable += is_stable;
         right += is_stable && agrees;
         if (!agrees || !is_stable)
-            printf("     %s: %.3f%s, slow timer %.3f\n", snippet->name, ours,
-                   is_stable ? "" : " (not stable)", theirs);
+            printf("     %s: %.3f, slow timer %.3f; %s\n", snippet->name, ours, theirs,
+                   is_stable ? "stable" : json_text_at(job, "result.unstable"));
         json_decref(job);
     }
     daemon_stop(&daemon);

@@ -29,6 +29,8 @@ struct filter {
     uint16_t length;
 };
 
+static int64_t filter_status;
+
 static void emit(struct filter *filter, uint16_t code, uint32_t operand, uint32_t skip_if_false)
 {
     filter->code[filter->length++] =
@@ -143,7 +145,7 @@ static void add_runner_rules(struct filter *filter)
     end_stub(filter, skip);
 }
 
-bool confine_install_filter(void)
+void confine_install_filter(void)
 {
     struct filter filter;
 
@@ -157,13 +159,13 @@ bool confine_install_filter(void)
 
     /* Without SPEC_ALLOW some kernels turn store bypass off, which slows loads many times over. */
     const struct sock_fprog program = {.len = filter.length, .filter = filter.code};
-    return SYS(seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program) == 0;
+    filter_status = SYS(seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program);
 }
 
 int64_t confine_enter(uint64_t address_space_bytes)
 {
     const struct rlimit space = {address_space_bytes, address_space_bytes};
-    const int64_t status = SYS(setrlimit, RLIMIT_AS, &space);
+    const int64_t status = filter_status ?: SYS(setrlimit, RLIMIT_AS, &space);
 
     sys_stub = sys_harness_stub;
     return status < 0 ? status : SYS(munmap, runner_stub_page(), PAGE_BYTES);

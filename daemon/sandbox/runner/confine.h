@@ -1,7 +1,6 @@
 /* The rules under which a snippet runs. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/mman.h>
 
@@ -13,8 +12,9 @@ enum {
 
 /* In the runner, whose children inherit it: installing a filter costs a tenth of a short job. From
  * here on a system call from anywhere but the two stubs is not made and raises SIGSYS, so that a
- * child can say where it was. Through a stub, a call that is not on its list kills the process. */
-bool confine_install_filter(void);
+ * child can say where it was. Through a stub, a call that is not on its list kills the process.
+ * If this fails, so does confine_enter. */
+void confine_install_filter(void);
 
 /* In a child. Caps its memory and takes away the runner's stub, which leaves it a few harmless
  * calls. Returns 0 or -errno. */

@@ -174,7 +174,7 @@ static bool prepare(void)
            SYS(close_range, QUEUE_COUNT, ~0U) == 0 && watch_children() &&
            SYS(prctl, PR_SET_NO_NEW_PRIVS, 1) == 0 && SYS(prctl, PR_SET_DUMPABLE, 0) == 0 &&
            SYS(setrlimit, RLIMIT_CORE, &none) == 0 && SYS(setrlimit, RLIMIT_FSIZE, &none) == 0 &&
-           payload_prepare() && confine_install_filter();
+           payload_prepare();
 }
 
 void runner_main(void)
@@ -184,6 +184,7 @@ void runner_main(void)
 
     if (!prepare())
         sys_exit(1);
+    confine_install_filter();
     for (;;) {
         struct order order;
 
