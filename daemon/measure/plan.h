@@ -92,6 +92,7 @@ struct plan {
     bool fixed_code_address; /* the job gave it, so the code stays where it is */
     bool keeps_flags;        /* the loop must leave every flag alone, not just the carry */
     bool has_loads;
+    bool bypasses_caches;
     bool may_be_learned;  /* by predictors or caches, since every pass starts from the same state */
     bool restores_memory; /* the snippet stores, and could tell that it has */
     bool moves_segments;  /* the snippet can change its FS or GS base */

@@ -19,6 +19,8 @@ static const char *const doubt_reasons[] = {
     [DOUBT_MEMORY_WANDERED] = "the snippet stores to other addresses in each pass",
     [DOUBT_LEARNED_PASS] =
         "the longer it runs, the slower it gets: caches or predictors hold what a pass repeats",
+    [DOUBT_MAIN_MEMORY] =
+        "it waits for main memory, whose time depends on the page and on other cores",
     [DOUBT_STILL_LEARNING] =
         "the calls keep getting faster, as when their one input is learned; use random buffers",
 };

@@ -6,6 +6,7 @@
 /* Tolerances are fractions of the value, or of one cycle if the value is smaller. */
 #define STABLE_HALF_WIDTH 0.01F
 #define FIRM_HALF_WIDTH 0.007F
+#define SWAMPED_HALF_WIDTH 0.5F
 
 #define DRIFT_TOLERANCE 0.02F
 
@@ -23,6 +24,8 @@
 #define FENCED_CYCLES 10.0F
 #define STABLE_EDGE 0.02F
 #define MIN_PASS_CYCLES 40.0F
+/* A repetition that is quicker than this has not waited for main memory. */
+#define MAIN_MEMORY_CYCLES 40.0F
 
 enum { MANY_SAMPLES = 20 };
 
@@ -126,6 +129,54 @@ static bool has_drifted(const struct plan *plan, const struct report *report, fl
            average > difference + tolerance + once / repetitions;
 }
 
+/* Of the samples that count. */
+struct centre {
+    uint32_t count;
+    float median, half_width, average, probe;
+};
+
+static enum doubt find_doubt(const struct plan *plan, const struct report *report,
+                             const struct centre *centre)
+{
+    const float repetitions = (float)shape_difference(&report->shape);
+    const float scale = MAX_OF(centre->median, 1);
+    const bool most_dropped = 2 * centre->count < report->sample_count;
+
+    if (report->pass_is_learned)
+        return DOUBT_LEARNED_PASS;
+    if (report->still_learning)
+        return DOUBT_STILL_LEARNING;
+    if (centre->probe >
+        (most_dropped ? SURE_PROBE_OF_LIMIT : USUAL_PROBE_OF_LIMIT) * plan->probe_limit)
+        return DOUBT_SHARED_CORE;
+    if (plan->bypasses_caches && centre->median > MAIN_MEMORY_CYCLES)
+        return DOUBT_MAIN_MEMORY;
+    if (report->memory_wandered)
+        return DOUBT_MEMORY_WANDERED;
+    if (EDGE_CYCLES / repetitions > STABLE_EDGE * scale ||
+        centre->median * repetitions < MIN_PASS_CYCLES)
+        return DOUBT_SHORT_PASS;
+    if (centre->half_width > STABLE_HALF_WIDTH * scale)
+        return DOUBT_SCATTERED;
+    return has_drifted(plan, report, centre->median, centre->average) ? DOUBT_DRIFT : DOUBT_NONE;
+}
+
+/* Pauses that are longer than a pass can leave any difference, even none. They only add to a pass,
+ * so the fastest long one is then the better guess. */
+static void guess_from_fastest_pass(const struct sample *samples, uint32_t count,
+                                    struct verdict *verdict)
+{
+    const struct sample *best = samples;
+
+    for (const struct sample *sample = samples; sample < samples + count; sample++)
+        best = sample->average < best->average ? sample : best;
+    if (best->cycles == 0)
+        return;
+    verdict->cycles = (struct estimate){best->average, MIN_OF(verdict->cycles.low, best->average),
+                                        MAX_OF(verdict->cycles.high, best->average)};
+    verdict->ticks = best->average * best->ticks / best->cycles;
+}
+
 struct verdict verdict_judge(const struct plan *plan, const struct report *report,
                              const struct sample *samples, float *kept, float *scratch)
 {
@@ -157,27 +208,17 @@ struct verdict verdict_judge(const struct plan *plan, const struct report *repor
     verdict.firm = half_width <= FIRM_HALF_WIDTH * scale;
     verdict.precise = half_width <= plan->precision * MAX_OF(median, 0.5F);
 
-    const float repetitions = (float)shape_difference(&report->shape);
-    const float edge = EDGE_CYCLES / repetitions;
+    const float edge = EDGE_CYCLES / (float)shape_difference(&report->shape);
     verdict.cycles.low -= edge + (plan->refills.count ? FENCED_CYCLES : 0);
     verdict.cycles.high += edge;
 
-    if (filter.keep_disturbed || count < MIN_STABLE_SAMPLES)
+    const bool disturbed = filter.keep_disturbed || count < MIN_STABLE_SAMPLES;
+    if (disturbed && !report->counted_cycles && half_width > SWAMPED_HALF_WIDTH * scale)
+        guess_from_fastest_pass(samples, taken, &verdict);
+    if (disturbed)
         verdict.doubt = why_disturbed(plan, samples, taken);
-    else if (report->pass_is_learned)
-        verdict.doubt = DOUBT_LEARNED_PASS;
-    else if (report->still_learning)
-        verdict.doubt = DOUBT_STILL_LEARNING;
-    else if (probe >
-             (2 * count < taken ? SURE_PROBE_OF_LIMIT : USUAL_PROBE_OF_LIMIT) * plan->probe_limit)
-        verdict.doubt = DOUBT_SHARED_CORE;
-    else if (report->memory_wandered)
-        verdict.doubt = DOUBT_MEMORY_WANDERED;
-    else if (edge > STABLE_EDGE * scale || median * repetitions < MIN_PASS_CYCLES)
-        verdict.doubt = DOUBT_SHORT_PASS;
-    else if (half_width > STABLE_HALF_WIDTH * scale)
-        verdict.doubt = DOUBT_SCATTERED;
     else
-        verdict.doubt = has_drifted(plan, report, median, average) ? DOUBT_DRIFT : DOUBT_NONE;
+        verdict.doubt =
+            find_doubt(plan, report, &(struct centre){count, median, half_width, average, probe});
     return verdict;
 }

@@ -212,6 +212,16 @@ START_TEST(every_copy_keeps_its_alignment_offset)
 }
 END_TEST
 
+START_TEST(a_wait_for_main_memory_is_never_stable)
+{
+    for (int run = 0; run < 20; run++) {
+        const json_t *const job = measuring_done("{'asm': 'movnti [rdi], rax\\nmfence'}");
+
+        ck_assert(measuring_cycles(job) <= 40 || !json_is_true(json_at(job, "result.stable")));
+    }
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -234,5 +244,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, every_repetition_mode_gives_the_same_time, 0, 3);
     tcase_add_test(tests, the_code_stands_where_the_job_says);
     tcase_add_test(tests, every_copy_keeps_its_alignment_offset);
+    tcase_add_test(tests, a_wait_for_main_memory_is_never_stable);
     return suite;
 }

@@ -139,6 +139,22 @@ START_TEST(a_difference_unlike_the_average_is_drift)
 }
 END_TEST
 
+START_TEST(swamped_differences_give_way_to_the_fastest_pass)
+{
+    plant(0);
+    for (int i = 0; i < COUNT; i++) {
+        const float cycles = i % 3 ? -40 : 90; /* a pause in the short pass, or in the long one */
+
+        samples[i] = (struct sample){cycles, .average = i % 3 ? 3 : 46, .ticks = cycles / 2,
+                                     .probe = 0.13F, .interruptions = 1};
+    }
+    const struct verdict verdict = judge();
+    ck_assert_int_eq(verdict.doubt, DOUBT_DISTURBED);
+    ck_assert_float_eq(verdict.cycles.value, 3);
+    ck_assert_float_eq(verdict.ticks, 1.5F);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     TCase *tests;
@@ -152,5 +168,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_few_samples_that_a_sibling_spares_must_be_wholly_quiet);
     tcase_add_test(tests, two_modes_are_scatter);
     tcase_add_loop_test(tests, a_difference_unlike_the_average_is_drift, 0, 2);
+    tcase_add_test(tests, swamped_differences_give_way_to_the_fastest_pass);
     return suite;
 }

@@ -241,6 +241,7 @@ static bool is_settled(const struct verdict *verdict, uint64_t elapsed_ticks)
         return verdict->precise ||
                (!plan->fixed_precision && elapsed_ticks > patience_us * plan->ticks_per_ms / 1000);
     case DOUBT_SCATTERED:
+    case DOUBT_MAIN_MEMORY:
         return !plan->fixed_precision && verdict->kept_count >= SCATTERED_SAMPLES;
     case DOUBT_SHORT_PASS: /* never stable, but a comparison can still use a tight value */
         return !plan->refills.count || verdict->precise ||
