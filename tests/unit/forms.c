@@ -125,6 +125,7 @@ static const char *const spellings[][2] = {
     {"add rax, imm32", "add r64, imm32"},
     {"add r8, r8", "add r8, r8"},
     {"mov r64, [r64]", "mov r64, m64"},
+    {"clflush m8", "clflush m512"},
     {"mov r64, m64[rbx + rcx*8 - 300]", "mov r64, m64[r64+r64*8+disp32]"},
     {"vaddps zmm1 {k1}{z}, zmm2, m32bcst", "vaddps zmm{k}{z}, zmm, m32{1to16}"},
     {"vaddps zmm, zmm, zmm{er}", "vaddps zmm, zmm, zmm, {rn-sae}"},

@@ -174,6 +174,13 @@ static bool parse_address(struct parser *parser, ZydisEncoderOperand *out)
     return accept(parser, "]");
 }
 
+/* The manuals write m8 for these, and Zydis the whole line. */
+static bool takes_a_line(ZydisMnemonic mnemonic)
+{
+    return mnemonic == ZYDIS_MNEMONIC_CLFLUSH || mnemonic == ZYDIS_MNEMONIC_CLFLUSHOPT ||
+           mnemonic == ZYDIS_MNEMONIC_CLWB;
+}
+
 static bool parse_memory(struct parser *parser, ZydisEncoderOperand *out)
 {
     const int bytes = memory_bytes(peek(parser), &parser->any_broadcast);
@@ -181,7 +188,7 @@ static bool parse_memory(struct parser *parser, ZydisEncoderOperand *out)
 
     parser->at += bytes >= 0;
     *out = (ZydisEncoderOperand){ZYDIS_OPERAND_TYPE_MEMORY, .mem.size = (uint16_t)MAX_OF(bytes, 0)};
-    if (bytes <= 0)
+    if (bytes <= 0 || (bytes == 1 && takes_a_line(parser->request.mnemonic)))
         parser->unsized = out;
     if (!vector && accept(parser, "["))
         return parse_address(parser, out);
