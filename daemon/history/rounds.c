@@ -11,10 +11,10 @@
 #define ALARM_RATE 0.01
 
 enum {
-    MOST_ROUNDS = 136,
+    MOST_ROUNDS = 200,
     /* A slow benchmark gets no more rounds after this time, unless it seems to have changed. Then
      * it gets enough for an alarm in the largest comparison. */
-    PATIENCE_US = 5000000,
+    PATIENCE_US = 10000000,
     ROUNDS_FOR_ANY_ALARM = 40,
     ATTEMPTS = 2,
     /* A core waits for its sibling thread this long at a stretch, and for half of a long time. */
@@ -22,7 +22,7 @@ enum {
 };
 
 /* The numbers of rounds after which the items are judged. */
-static const uint32_t looks[] = {8, 12, 18, 28, ROUNDS_FOR_ANY_ALARM, 60, 90, MOST_ROUNDS};
+static const uint32_t looks[] = {8, 12, 18, 28, ROUNDS_FOR_ANY_ALARM, 60, 90, 136, MOST_ROUNDS};
 
 /* What the rounds have found for one item. */
 struct track {

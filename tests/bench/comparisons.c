@@ -86,6 +86,12 @@ static void count_items(const struct http_reply *reply, const bool *wanted, stru
             continue;
         tally->of[comparison_verdict_parse(json_text_at(item, "verdict"))]++;
         tally->total++;
+        if (json_number_at(item, "runs") > 1 &&
+            !strcmp(json_text_at(item, "verdict"), "inconclusive"))
+            printf("     inconclusive: %s, %.3f to %.3f of %.1f cycles\n",
+                   json_text_at(item, "name"), json_number_value(json_at(item, "low")),
+                   json_number_value(json_at(item, "high")),
+                   json_number_value(json_at(item, "base.value")));
         tally->runs += json_number_at(item, "runs");
         tally->covering += json_number_value(json_at(item, "low")) <= 1 &&
                            json_number_value(json_at(item, "high")) >= 1;
