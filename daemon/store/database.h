@@ -50,6 +50,12 @@ static inline struct sql_value sql_text(const char *text)
     return text ? sql_span(text, strlen(text)) : sql_null();
 }
 
+/* "" is stored as NULL. */
+static inline struct sql_value sql_text_if_any(const char *text)
+{
+    return sql_text(*text ? text : NULL);
+}
+
 /* NULL for SQL's NULL. Lasts until the statement moves on. */
 static inline const char *sql_column_text(sqlite3_stmt *row, int column)
 {

@@ -46,14 +46,14 @@ static void insert_job(struct database *db, int64_t key, const struct arrival *a
     char id[JOB_ID_SIZE];
 
     id_format(ref, id);
-    /* OR FAIL spares SQLite a statement journal; the whole transaction is rolled back anyway. */
+    /* OR FAIL spares SQLite a statement journal, which is a copy of each page, but only while no
+     * SQL function is called. The whole transaction is rolled back anyway. */
     database_run(
         db,
         "INSERT OR FAIL INTO jobs (ended, id, batch, position, submitted, state, name, mode, host,"
         " stable, cpu, clock, code_hash, labels, error, request, details, start, submitter, inputs,"
         " judged_key, judged_value, judged_low, judged_high)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, nullif(?, ''), "
-        "nullif(?, ''), ?, ?, ?, ?)",
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         SQL_VALUES(sql_integer(key), sql_text(id), sql_text(in_batch ? ref->submission : NULL),
                    sql_integer_if(in_batch, ref->position), sql_integer(arrival->submitted_us),
                    sql_text(store_state_name(record->state)), sql_text(record->name),
@@ -61,9 +61,10 @@ static void insert_job(struct database *db, int64_t key, const struct arrival *a
                    sql_integer(record->stable),
                    sql_integer_if(done && record->cpu >= 0, record->cpu),
                    sql_text(done ? result_clock_name(record->clock) : NULL),
-                   sql_text(record->code_hash), sql_text(record->labels), sql_text(record->error),
-                   sql_text(record->request), sql_text(record->details), sql_text(record->start),
-                   sql_text(arrival->submitter), sql_text(record->inputs), sql_text(judged.key),
+                   sql_text_if_any(record->code_hash), sql_text(record->labels),
+                   sql_text(record->error), sql_text(record->request), sql_text(record->details),
+                   sql_text(record->start), sql_text_if_any(arrival->submitter),
+                   sql_text_if_any(record->inputs), sql_text(judged.key),
                    sql_real(judged.per_snippet), sql_real(judged.low), sql_real(judged.high)));
     if (in_batch)
         database_run(db,
