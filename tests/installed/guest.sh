@@ -52,7 +52,7 @@ step_roots() {
 
 step_demo() {
     rm -rf "$builder/home/lab/snipbench.git" "$builder/home/lab/snipbench"
-    git clone --quiet --bare --no-hardlinks "$here/../.." "$builder/home/lab/snipbench.git"
+    git clone --quiet --bare --no-local "$here/../.." "$builder/home/lab/snipbench.git"
     enter "$builder" chown -R lab: /home/lab
     as_user 'git clone -q file:///home/lab/snipbench.git && cd snipbench && make -s setup demo'
 }

@@ -75,6 +75,10 @@ try_jobs() {
     check 'an instruction' measures '"instruction": "imul rax, rbx"'
     check 'mode count' prints '"counts"' job "$object, \"mode\": \"count\""
     check 'llvm-exegesis export' prints 'key:' curl -s "$url/v1/results?format=exegesis"
+    check 'an export through a temporary file' \
+        prints '"square"' curl -s "$url/v1/results?format=bmf&unstable=true"
+    check 'the web page' prints '<title>' curl -fsS "$url/"
+    check 'its charts' prints 'Chart\.js' curl -fsS --compressed "$url/web/chart.min.js"
 }
 
 # Only a container has a real CPU.
@@ -148,6 +152,41 @@ try_tls() {
     rm /etc/snipbench/*.pem
 }
 
+# The steps of fleet.md, with the service as a machine that measures.
+try_fleet() {
+    local front=http://127.0.0.1:7781 daemon
+
+    openssl req -x509 -newkey ed25519 -nodes -subj /CN=localhost -out /etc/nats-cert.pem \
+        -addext subjectAltName=DNS:localhost -keyout /etc/nats-key.pem 2>/dev/null
+    chown nats /etc/nats-key.pem
+    cat >/etc/nats-server.conf <<'END'
+listen: 127.0.0.1:4222
+jetstream: enabled
+tls { cert_file: /etc/nats-cert.pem, key_file: /etc/nats-key.pem }
+authorization { user: snipbench, password: "for this trial" }
+END
+    check 'the NATS server' systemctl restart nats-server
+    cp /etc/nats-cert.pem /etc/snipbench/nats-ca.pem
+    cp /etc/snipbench/snipbenchd.conf /tmp/alone.conf
+    cat >>/etc/snipbench/snipbenchd.conf <<'END'
+nats = tls://localhost:4222
+nats-ca = /etc/snipbench/nats-ca.pem
+nats-user = snipbench
+nats-password = for this trial
+hostname = lab
+END
+    systemctl restart snipbench
+    snipbenchd --config /etc/snipbench/snipbenchd.conf --listen "${front#http://}" \
+        --db /tmp/front.db --hostname front --cpus none 2>/dev/null &
+    daemon=$!
+    check 'the service joins a fleet' eventually prints '^lab ' snipbench hosts --url "$front"
+    check 'and measures for it' \
+        prints '"hostname": ?"lab"' timeout 300 snipbench run nop --json --url "$front"
+    kill $daemon
+    cp /tmp/alone.conf /etc/snipbench/snipbenchd.conf
+    rm /etc/snipbench/nats-ca.pem
+}
+
 try_tokens() {
     local before
 
@@ -182,6 +221,7 @@ try_restart
 try_watchdog
 check 'backup' curl -fsS -o /tmp/backup.db "$url/v1/backup"
 try_tls
+try_fleet
 check 'upgrade' dpkg -i /trial/snipbench.deb
 try_tokens
 check 'purge' dpkg --purge snipbench
