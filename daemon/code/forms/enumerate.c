@@ -1,5 +1,6 @@
 #include "daemon/code/forms/enumerate.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,48 +37,46 @@ static const char *const lea_addresses[] = {
 };
 
 struct search {
-    const struct form_filter *filter;
     struct form_list *list;
     ZydisEncoderOperand samples[ZYDIS_ENCODER_MAX_OPERANDS][COUNT_OF(candidates)];
     ZydisEncoderRequest request;
     size_t first; /* of this mnemonic's forms */
-    bool may_be_evex, moves_tiles, encoded, out_of_memory;
+    bool may_be_evex, moves_tiles, out_of_memory;
 };
 
-static void append(struct search *search, const struct form *form)
-{
-    struct form_list *const list = search->list;
+/* The search for all forms takes a second, so what it has found for a mnemonic is kept. */
+static struct {
+    pthread_mutex_t lock;
+    struct form_list forms;
+    struct span {
+        size_t first, end; /* empty until the search, which finds at least SKIP_NO_ENCODING */
+    } spans[ZYDIS_MNEMONIC_MAX_VALUE + 1];
+} known = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-    for (size_t i = search->first; i < list->count; i++)
-        if (!strcmp(list->items[i].text, form->text))
-            return;
+static bool append(struct form_list *list, const struct form *form)
+{
     if (list->count == list->capacity) {
         const size_t capacity = 2 * list->capacity + 64;
         struct form *const grown = reallocarray(list->items, capacity, sizeof *grown);
 
-        if (!grown) {
-            search->out_of_memory = true;
-            return;
-        }
+        if (!grown)
+            return false;
         list->items = grown;
         list->capacity = capacity;
     }
     list->items[list->count++] = *form;
+    return true;
 }
 
 static void keep(struct search *search, const struct encoding *encoding)
 {
-    const struct form_filter *const filter = search->filter;
-    bool wanted = !filter->extension_count;
     struct form form;
 
-    search->encoded = true;
-    for (size_t i = 0; i < filter->extension_count && !wanted; i++)
-        wanted = form_has_extension(&encoding->decoded.info.meta, filter->extensions[i]);
-    if (!wanted)
-        return;
     form_describe(encoding, &form);
-    append(search, &form);
+    for (size_t i = search->first; i < search->list->count; i++)
+        if (!strcmp(search->list->items[i].text, form.text))
+            return;
+    search->out_of_memory |= !append(search->list, &form);
 }
 
 static void keep_with_variants(struct search *search, const struct encoding *encoding)
@@ -178,7 +177,6 @@ static void try_mnemonic(struct search *search, ZydisMnemonic mnemonic)
     search->first = search->list->count;
     search->may_be_evex = name[0] == 'v';
     search->moves_tiles = !strncmp(name, "tile", 4); /* the only ones that need an index */
-    search->encoded = false;
     try_request(search, false);
     for (uint8_t count = 1; count <= ZYDIS_ENCODER_MAX_OPERANDS; count++)
         try_operands(search, count);
@@ -189,12 +187,40 @@ static void try_mnemonic(struct search *search, ZydisMnemonic mnemonic)
         try_request(search, false);
         try_operands(search, 1);
     }
-    if (!search->encoded && !search->filter->extension_count) {
+    if (search->list->count == search->first) {
         struct form form = {.mnemonic = name, .skip = SKIP_NO_ENCODING};
 
         snprintf(form.text, sizeof form.text, "%s", name);
-        append(search, &form);
+        search->out_of_memory |= !append(search->list, &form);
     }
+}
+
+static bool is_wanted(const struct form *form, const struct form_filter *filter)
+{
+    ZydisDecodedInstruction info;
+
+    if (filter->extension_count && form_decode(form, &info))
+        for (size_t i = 0; i < filter->extension_count; i++)
+            if (form_has_extension(&info.meta, filter->extensions[i]))
+                return true;
+    return !filter->extension_count;
+}
+
+static void add_mnemonic(struct search *search, ZydisMnemonic mnemonic,
+                         const struct form_filter *filter, struct form_list *out)
+{
+    struct span *const span = &known.spans[mnemonic];
+
+    pthread_mutex_lock(&known.lock);
+    if (span->first == span->end) {
+        try_mnemonic(search, mnemonic);
+        if (!search->out_of_memory)
+            *span = (struct span){search->first, known.forms.count};
+    }
+    for (size_t i = span->first; i < span->end; i++)
+        if (is_wanted(&known.forms.items[i], filter))
+            search->out_of_memory |= !append(out, &known.forms.items[i]);
+    pthread_mutex_unlock(&known.lock);
 }
 
 static bool check_filter(const struct form_filter *filter, bool *named, struct error *err)
@@ -214,7 +240,7 @@ static bool check_filter(const struct form_filter *filter, bool *named, struct e
 
 bool enumerate_forms(const struct form_filter *filter, struct form_list *out, struct error *err)
 {
-    struct search search = {.filter = filter, .list = out};
+    struct search search = {.list = &known.forms};
     bool named[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {0};
 
     *out = (struct form_list){0};
@@ -231,6 +257,6 @@ bool enumerate_forms(const struct form_filter *filter, struct form_list *out, st
     }
     for (ZydisMnemonic mnemonic = 1; mnemonic <= ZYDIS_MNEMONIC_MAX_VALUE; mnemonic++)
         if (named[mnemonic] || !filter->mnemonic_count)
-            try_mnemonic(&search, mnemonic);
+            add_mnemonic(&search, mnemonic, filter, out);
     return !search.out_of_memory || error_out_of_memory(err);
 }

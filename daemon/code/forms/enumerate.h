@@ -11,6 +11,6 @@ struct form_list {
     size_t count, capacity;
 };
 
-/* All forms take about a second. An unknown name is ERROR_INVALID, with the pointer
+/* All forms take about a second, the first time. An unknown name is ERROR_INVALID, with the pointer
  * "/mnemonics/N" or "/extensions/N". The caller frees out->items, after a failure too. */
 bool enumerate_forms(const struct form_filter *filter, struct form_list *out, struct error *err);

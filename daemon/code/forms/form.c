@@ -222,13 +222,17 @@ void form_describe(const struct encoding *encoding, struct form *out)
     memcpy(out->sample, encoding->bytes, info->length);
 }
 
+bool form_decode(const struct form *form, ZydisDecodedInstruction *out)
+{
+    return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(decode_decoder(), NULL, form->sample,
+                                                      form->sample_length, out));
+}
+
 void form_fit(struct form *form, const json_t *extensions)
 {
     ZydisDecodedInstruction info;
 
-    if ((form->skip && form->skip != SKIP_MISSING_EXTENSION) ||
-        ZYAN_FAILED(ZydisDecoderDecodeInstruction(decode_decoder(), NULL, form->sample,
-                                                  form->sample_length, &info)))
+    if ((form->skip && form->skip != SKIP_MISSING_EXTENSION) || !form_decode(form, &info))
         return;
     form->missing_extension = isa_missing_among(&info, extensions);
     form->skip = form->missing_extension ? SKIP_MISSING_EXTENSION : SKIP_NONE;

@@ -31,6 +31,9 @@ struct form {
 
 void form_describe(const struct encoding *encoding, struct form *out);
 
+/* Its sample. False if it has no encoding. */
+bool form_decode(const struct form *form, ZydisDecodedInstruction *out);
+
 /* Sets skip and missing_extension for another machine, whose extensions are an object's keys. */
 void form_fit(struct form *form, const json_t *extensions);
 
