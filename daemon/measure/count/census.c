@@ -177,6 +177,7 @@ json_t *census_text(const struct count_program *program, uint32_t offset)
 
 struct lists {
     json_t *instructions, *blocks;
+    size_t length; /* known beforehand, so that a refusal is quick */
     size_t name_bytes;
     int failed;
 };
@@ -214,8 +215,34 @@ static void list_instruction(struct lists *lists, const struct cursor *cursor, j
 
 static bool is_too_long(const struct lists *lists)
 {
-    return json_array_size(lists->instructions) > LIMIT_COUNTED_INSTRUCTIONS ||
+    return lists->length > LIMIT_COUNTED_INSTRUCTIONS ||
            lists->name_bytes > LIMIT_COUNTED_TEXT_BYTES;
+}
+
+/* In a function that ran. */
+static bool is_listed(const struct cursor *cursor, const struct count_symbol *symbol)
+{
+    return cursor->counted.instructions ||
+           cursor->instruction->offset - symbol->offset < symbol->size;
+}
+
+static size_t listing_length(const struct census *census)
+{
+    const struct count_program *const program = census->listing->program;
+    struct cursor cursor = {census->listing, .counters = census->counters};
+    size_t length = 0;
+
+    for (uint32_t i = 0; i < program->symbol_count; i++) {
+        size_t own = 0;
+        bool ran = false;
+
+        while (advance(&cursor, symbol_end(program, i))) {
+            own += is_listed(&cursor, &program->symbols[i]);
+            ran |= cursor.counted.instructions != 0;
+        }
+        length += ran ? own : 0;
+    }
+    return length;
 }
 
 static void list_function(struct lists *lists, struct cursor *cursor, uint32_t index)
@@ -225,8 +252,7 @@ static void list_function(struct lists *lists, struct cursor *cursor, uint32_t i
     json_t *const name = json_string(symbol->name);
 
     while (!is_too_long(lists) && advance(cursor, symbol_end(program, index)))
-        if (cursor->counted.instructions ||
-            cursor->instruction->offset - symbol->offset < symbol->size)
+        if (is_listed(cursor, symbol))
             list_instruction(lists, cursor, name, symbol->offset);
     json_decref(name);
 }
@@ -235,7 +261,7 @@ json_t *census_to_json(const struct census *census, struct error *err)
 {
     const struct count_program *const program = census->listing->program;
     struct cursor cursor = {census->listing, .counters = census->counters};
-    struct lists lists = {json_array(), .blocks = json_array()};
+    struct lists lists = {json_array(), .blocks = json_array(), .length = listing_length(census)};
     json_t *const counts = summary_json(census->listing, census->counters);
 
     for (uint32_t i = 0; i < program->symbol_count && !is_too_long(&lists); i++) {
