@@ -6,6 +6,7 @@
 #include "daemon/code/linked.h"
 #include "daemon/measure/address_map.h"
 #include "daemon/sandbox/tool.h"
+#include "proto/bulk_json.h"
 #include "proto/limits.h"
 #include "proto/macros.h"
 
@@ -144,7 +145,7 @@ static bool read_listing(const struct bytes *text, struct image *out)
     const char *problem = NULL;
     json_int_t entry = -1;
 
-    out->listing = json_loadb((const char *)text->data, text->size, 0, NULL);
+    out->listing = bulk_json_load((const char *)text->data, text->size, 0, NULL);
     if (json_unpack(out->listing, "{so so s?I s?s s{so so so s?o !}}", "functions", &functions,
                     "undefined", &undefined, "entry", &entry, "problem", &problem, "description",
                     "sections", &sections, "symbols", &symbols, "relocations", &relocations,

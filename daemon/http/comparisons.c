@@ -4,6 +4,7 @@
 #include "daemon/http/reply.h"
 #include "daemon/http/routes.h"
 #include "daemon/http/terms.h"
+#include "proto/bulk_json.h"
 #include "proto/comparison.h"
 
 /* How the caller wants the reply. */
@@ -27,7 +28,7 @@ static bool read_wishes(struct request *request, struct wishes *out, struct erro
 static bool convert_to_junit(struct text_buffer *buffer, struct error *err)
 {
     char *const text = text_buffer_close(buffer);
-    json_t *const json = json_loads(text, 0, NULL);
+    json_t *const json = bulk_json_load_text(text, 0);
     const bool ok = text_buffer_open(buffer) && json;
 
     if (ok)

@@ -10,6 +10,7 @@
 #include "daemon/http/listing.h"
 #include "daemon/http/reply.h"
 #include "daemon/http/routes.h"
+#include "proto/bulk_json.h"
 
 /* The caller closes buffer either way. */
 static bool print_job(const struct request *request, const struct job_ref *ref,
@@ -29,7 +30,7 @@ static bool reply_callgrind(struct request *request, const struct job_ref *ref, 
     enum job_state state;
     bool printed = print_job(request, ref, &buffer, &state, err);
     char *const text = text_buffer_close(&buffer);
-    json_t *const job = json_loads(text, 0, NULL);
+    json_t *const job = bulk_json_load_text(text, 0);
 
     free(text);
     printed = text_buffer_open(&buffer) && printed &&

@@ -309,7 +309,7 @@ json_t *store_read_skipped(struct store *store, const char *id, struct error *er
         return NULL;
     sqlite3_stmt *const row =
         database_row(db, "SELECT skipped FROM sweeps WHERE batch = ?", SQL_VALUES(sql_text(id)));
-    json_t *const skipped = row ? json_loads(sql_column_text(row, 0), 0, NULL) : NULL;
+    json_t *const skipped = row ? bulk_json_load_text(sql_column_text(row, 0), 0) : NULL;
     if (!row)
         error_set(err, ERROR_NOT_FOUND, "there is no sweep %s", id);
     else if (!skipped)

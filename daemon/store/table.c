@@ -2,6 +2,7 @@
 #include "daemon/store/table.h"
 
 #include "daemon/store/internal.h"
+#include "proto/bulk_json.h"
 
 static json_t *finish(struct store *store, struct database *db, json_t *list, bool complete,
                       struct error *err)
@@ -58,7 +59,7 @@ static json_t *add_details(struct database *db, int64_t job, json_t *rest)
 
     while (database_next(db, part))
         json_object_set_new(rest, sql_column_text(part, 0),
-                            json_loads(sql_column_text(part, 1), 0, NULL));
+                            bulk_json_load_text(sql_column_text(part, 1), 0));
     return rest;
 }
 
@@ -76,9 +77,9 @@ static json_t *read_job(struct database *db, int64_t job)
     return json_pack("{ss ss? ss? sb so* so so}", "id", sql_column_text(row, ID), "host",
                      sql_column_text(row, HOSTNAME), "cpu_model", sql_column_text(row, CPU_MODEL),
                      "stable", sqlite3_column_int(row, STABLE), "error",
-                     json_loads(sql_column_text(row, ERROR), 0, NULL), "measurements",
+                     bulk_json_load_text(sql_column_text(row, ERROR), 0), "measurements",
                      read_measurements(db, job), "details",
-                     add_details(db, job, json_loads(sql_column_text(row, DETAILS), 0, NULL)));
+                     add_details(db, job, bulk_json_load_text(sql_column_text(row, DETAILS), 0)));
 }
 
 json_t *store_read_form(struct store *store, const char *form, const struct table_source *source,
