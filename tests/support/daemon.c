@@ -213,21 +213,60 @@ static long status_field(long pid, const char *field)
     return value;
 }
 
-size_t daemon_count_descendants(const struct daemon *daemon)
+static bool is_below(const struct daemon *daemon, long pid)
+{
+    do
+        pid = status_field(pid, "\nPPid:");
+    while (pid > 0 && pid != daemon->pid);
+    return pid == daemon->pid;
+}
+
+static double sum_over_descendants(const struct daemon *daemon, double (*value_of)(long pid))
 {
     glob_t processes;
-    size_t count = 0;
+    double sum = 0;
 
     REQUIRE(glob("/proc/[0-9]*", 0, NULL, &processes) == 0, "cannot list processes");
     for (size_t i = 0; i < processes.gl_pathc; i++) {
-        long pid = strtol(processes.gl_pathv[i] + strlen("/proc/"), NULL, 10);
-        do
-            pid = status_field(pid, "\nPPid:");
-        while (pid > 0 && pid != daemon->pid);
-        count += pid == daemon->pid;
+        const long pid = strtol(processes.gl_pathv[i] + strlen("/proc/"), NULL, 10);
+
+        if (is_below(daemon, pid))
+            sum += value_of(pid);
     }
     globfree(&processes);
-    return count;
+    return sum;
+}
+
+static double one(long pid)
+{
+    (void)pid;
+    return 1;
+}
+
+size_t daemon_count_descendants(const struct daemon *daemon)
+{
+    return (size_t)sum_over_descendants(daemon, one);
+}
+
+/* With those of its children that have ended. */
+static double cpu_seconds(long pid)
+{
+    enum { FIRST_TIME = 12, TIMES = 4 }; /* fields after the name */
+    char path[64];
+    double ticks = 0;
+
+    snprintf(path, sizeof path, "/proc/%ld/stat", pid);
+    char *const stat = read_text(path);
+    const char *field = strrchr(stat, ')');
+    for (int i = 1; i < FIRST_TIME + TIMES && field && (field = strchr(field + 1, ' ')); i++)
+        ticks += i < FIRST_TIME ? 0 : strtod(field, NULL);
+    free(stat);
+    return ticks / (double)sysconf(_SC_CLK_TCK);
+}
+
+double daemon_cpu_seconds(const struct daemon *daemon)
+{
+    return cpu_seconds(daemon->pid) + sum_over_descendants(daemon, cpu_seconds);
 }
 
 size_t daemon_peak_rss_bytes(const struct daemon *daemon)

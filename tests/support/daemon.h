@@ -65,6 +65,9 @@ void daemon_write_file(const struct daemon *daemon, const char *name, const char
 /* Processes below the daemon, at any depth, zombies included. */
 size_t daemon_count_descendants(const struct daemon *daemon);
 
+/* Of the daemon and all processes below it, in steps of a clock tick. */
+double daemon_cpu_seconds(const struct daemon *daemon);
+
 /* The most memory that the daemon has had resident. */
 size_t daemon_peak_rss_bytes(const struct daemon *daemon);
 
