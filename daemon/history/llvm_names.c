@@ -57,12 +57,11 @@ static bool run(const char *const *argv, struct text_buffer *source, struct tool
         .wall_ms = 60000,
     };
     char *const input = text_buffer_close(source);
-
-    if (!input)
-        return error_out_of_memory(err);
-    struct tool *const tool = tool_create(&spec, err);
+    struct tool *const tool = input ? tool_create(&spec, err) : NULL;
     const bool ran = tool && tool_run(tool, input, strlen(input), out, err);
 
+    if (!input)
+        error_out_of_memory(err);
     tool_destroy(tool);
     free(input);
     if (!ran || out->end == TOOL_SUCCEEDED)
