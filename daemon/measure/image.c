@@ -16,12 +16,20 @@ const struct image_function *image_function_at(const struct image *image, uint64
                    by_range);
 }
 
+static int by_step(const void *key, const void *item)
+{
+    const uint64_t address = *(const uint64_t *)key;
+    const struct image_undefined *const undefined = item;
+
+    return address < undefined->address ? -1 : address - undefined->address >= IMAGE_UNDEFINED_STEP;
+}
+
 const char *image_undefined_at(const struct image *image, uint64_t address)
 {
-    for (size_t i = 0; i < image->undefined_count; i++)
-        if (address - image->undefined[i].address < IMAGE_UNDEFINED_STEP)
-            return image->undefined[i].name;
-    return NULL;
+    const struct image_undefined *const found = bsearch(
+        &address, image->undefined, image->undefined_count, sizeof *image->undefined, by_step);
+
+    return found ? found->name : NULL;
 }
 
 struct bytes image_code(const struct image *image, const struct image_function *function)

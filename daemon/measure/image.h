@@ -59,7 +59,7 @@ struct image {
     const struct image_function *entry;   /* NULL only if problem is set */
     struct image_relocation *relocations; /* in the order of their places */
     size_t relocation_count;
-    struct image_undefined *undefined;
+    struct image_undefined *undefined; /* in address order */
     size_t undefined_count;
 
     struct error problem; /* why it can be described but not run; else ERROR_NONE */
