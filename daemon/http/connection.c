@@ -40,7 +40,8 @@ void connection_drain(struct MHD_Connection *connection)
     struct pollfd client = {.fd = connection_fd(connection), .events = POLLIN};
     char dropped[32 << 10];
 
-    shutdown(client.fd, SHUT_WR);
+    if (shutdown(client.fd, SHUT_WR) != 0)
+        return;
     while (clock_now_us(CLOCK_MONOTONIC) < until_us && poll(&client, 1, DRAIN_SILENCE_MS) > 0 &&
            recv(client.fd, dropped, sizeof dropped, 0) > 0)
         continue;

@@ -66,6 +66,21 @@ const char *MHD_lookup_connection_value(struct MHD_Connection *connection, enum 
     return NULL;
 }
 
+int MHD_get_connection_values(struct MHD_Connection *connection, enum MHD_ValueKind kind,
+                              MHD_KeyValueIterator visit, void *context)
+{
+    enum MHD_Result goes_on = visit ? MHD_YES : MHD_NO;
+
+    for (size_t i = 0; goes_on && i < connection->header_count; i++) {
+        char *value = strdup(connection->headers[i]);
+        char *const name = strsep(&value, ":");
+
+        goes_on = visit(context, kind, name, value);
+        free(name);
+    }
+    return (int)connection->header_count;
+}
+
 int MHD_get_connection_values_n(struct MHD_Connection *connection, enum MHD_ValueKind kind,
                                 MHD_KeyValueIteratorN visit, void *context)
 {
@@ -85,10 +100,10 @@ int MHD_get_connection_values_n(struct MHD_Connection *connection, enum MHD_Valu
 const union MHD_ConnectionInfo *MHD_get_connection_info(struct MHD_Connection *connection,
                                                         enum MHD_ConnectionInfoType type, ...)
 {
-    static const union MHD_ConnectionInfo nothing;
+    static const union MHD_ConnectionInfo nothing, no_socket = {.connect_fd = -1};
 
-    (void)connection, (void)type;
-    return &nothing;
+    (void)connection;
+    return type == MHD_CONNECTION_INFO_CONNECTION_FD ? &no_socket : &nothing;
 }
 
 enum MHD_Result MHD_set_connection_option(struct MHD_Connection *connection,
@@ -101,10 +116,18 @@ enum MHD_Result MHD_set_connection_option(struct MHD_Connection *connection,
 struct MHD_Response *MHD_create_response_from_buffer(size_t size, void *text,
                                                      enum MHD_ResponseMemoryMode mode)
 {
+    (void)size, (void)text, (void)mode;
+    return calloc(1, sizeof(struct MHD_Response));
+}
+
+struct MHD_Response *
+MHD_create_response_from_buffer_with_free_callback(size_t size, void *text,
+                                                   MHD_ContentReaderFreeCallback release)
+{
     struct MHD_Response *const response = calloc(1, sizeof *response);
 
-    if (mode == MHD_RESPMEM_MUST_FREE)
-        *response = (struct MHD_Response){.text = text, .size = size};
+    EXPECT(release == free, "the text is not freed as it is here");
+    *response = (struct MHD_Response){.text = text, .size = size};
     return response;
 }
 
