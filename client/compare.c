@@ -20,6 +20,7 @@ static const struct option_spec options[] = {
     {"mode", "MODE", "only jobs of this mode", "mode", false},
     {"host", "HOST", "only jobs measured on this host", "host", false},
     {"since", "TIME", "only jobs from this time on", "since", false},
+    {"until", "TIME", "only jobs from before this time", "until", false},
     {"stored", .help = "judge the stored values, and measure nothing"},
     {"no-wait", .help = "print the comparison's id and leave it to run"},
     {0},

@@ -9,7 +9,7 @@
 #include "tests/support/commits.h"
 #include "tests/support/figure.h"
 
-enum { NAMES = 10, RUNS = 3, VIEW_MS = 1000, KEY_MS = 100 };
+enum { RUNS = 3, VIEW_MS = 1000, KEY_MS = 100 };
 
 /* Runs a statement, and gives the milliseconds until the selector matches and that is painted. */
 static const char stopwatch[] =
@@ -41,14 +41,28 @@ static void time_view(const char *name, const char *fragment, const char *id, co
     figure_at_most(name, figure_median(times, RUNS), VIEW_MS, "ms");
 }
 
-static void time_history(int commits, int instructions)
+/* From the click on "Run", with this many instructions in the form. */
+static void time_run(int instructions)
+{
+    char statement[256];
+
+    snprintf(statement, sizeof statement,
+             "document.forms[0].elements.code.value = 'inc rax\\n'.repeat(%d)", instructions);
+    browser_open(&page, "try");
+    time_statement(statement, "textarea");
+    figure_at_most("try, and run",
+                   time_statement("document.forms[0].requestSubmit()", ".output td"), VIEW_MS,
+                   "ms");
+}
+
+static void time_history(int names, int commits, int instructions)
 {
     char text[128];
     json_t *const jobs = json_array();
 
-    printf("%d results, series of %d, a listing of %d:\n", NAMES * commits, commits, instructions);
+    printf("%d names in %d commits, a listing of %d:\n", names, commits, instructions);
     daemon_start(&server, NULL);
-    for (int i = 0; i < NAMES; i++)
+    for (int i = 0; i < names; i++)
         json_array_append_new(jobs, json_pack("{so ss s{ss}}", "name", json_sprintf("n%d", i),
                                               "hex", "480fafc0", "labels", "commit", "0"));
     json_t *const batch = json_pack("{so}", "jobs", jobs);
@@ -63,6 +77,7 @@ static void time_history(int commits, int instructions)
 
     browser_start(&page, &server);
     time_view("try", "try", "", "textarea");
+    time_run(instructions / 10);
     time_view("results", "results", "", "td");
     time_view("history", "history?name=n1&by=commit&limit=10000", "", "canvas");
     time_view("comparison", "compare?base=0&head=1", "", "td");
@@ -102,8 +117,9 @@ static void time_table(const char *sweep, const char *database)
 
 int main(int argc, char **argv)
 {
-    time_history(10, 10);
-    time_history(10000, 100000);
+    time_history(10, 10, 10);
+    time_history(10, 10000, 100000);
+    time_history(10000, 2, 200000);
     time_table("{\"mnemonics\": [\"add\"]}", NULL);
     time_table("{}", argc > 1 ? argv[1] : NULL);
     return figure_exit_status();

@@ -49,6 +49,7 @@ static void start_driver(struct browser *browser)
     char log_path[DAEMON_PATH_SIZE], url[DAEMON_PATH_SIZE];
 
     daemon_write_file(browser->daemon, DRIVER_LOG, "", log_path);
+    fflush(NULL);
     browser->driver = fork();
     REQUIRE(browser->driver >= 0, "cannot fork");
     if (browser->driver == 0) {
