@@ -8,6 +8,8 @@
 #include "proto/macros.h"
 #include "proto/target.h"
 
+#define HEX_DIGITS "0123456789abcdef"
+
 enum { DEEPEST_VALUE = 16, MOST_MEASUREMENTS = 4 * LIMIT_COUNTERS };
 
 static json_t *real_or_null(double real)
@@ -151,6 +153,16 @@ static bool adopt_members(json_t *json, json_t **out)
     return !json || (json_is_object(json) && is_shallow(json, DEEPEST_VALUE));
 }
 
+/* Exports hand the bytes on to other programs. */
+static bool has_sound_hex(const json_t *code)
+{
+    const json_t *const hex = json_object_get(code, "hex");
+    const size_t length = json_string_length(hex);
+
+    return !hex || (json_is_string(hex) && length % 2 == 0 &&
+                    strspn(json_string_value(hex), HEX_DIGITS) == length);
+}
+
 static bool read_values(json_t *json, struct result *result)
 {
     json_t *measurements = NULL, *validation = NULL, *code = NULL, *start = NULL, *details = NULL;
@@ -176,8 +188,8 @@ static bool read_values(json_t *json, struct result *result)
         ok = read_measurement(json_array_get(measurements, i), result);
     for (size_t i = 0; ok && i < VALIDATION_COUNT; i++)
         ok = read_validation(json_array_get(validation, i), &result->validation[i]);
-    return ok && adopt_members(code, &result->code) && adopt_members(start, &result->start) &&
-           adopt_members(details, &result->details);
+    return ok && has_sound_hex(code) && adopt_members(code, &result->code) &&
+           adopt_members(start, &result->start) && adopt_members(details, &result->details);
 }
 
 static bool read_error(json_t *json, struct error *out)
@@ -211,7 +223,7 @@ bool report_read(json_t *json, struct result *result, struct error *outcome, str
     *outcome = (struct error){0};
     return (json_unpack(json, "{ss ss s?o s?o !}", "code_hash", &code_hash, "form", &form, "error",
                         &error, "values", &values) == 0 &&
-            !code_hash[strspn(code_hash, "0123456789abcdef")] &&
+            !code_hash[strspn(code_hash, HEX_DIGITS)] &&
             copy_text(code_hash, result->code_hash, sizeof result->code_hash) &&
             copy_text(form, result->form, sizeof result->form) && !error != !values &&
             (error ? read_error(error, outcome) : read_values(values, result))) ||

@@ -124,7 +124,8 @@ static bool read_outputs(struct database *db, const char *details, struct stored
         " (SELECT json_group_array(json_object('index', value ->> 'index', 'digest',"
         " value ->> 'digest')) FROM json_each(ifnull(?1 -> 'buffers',"
         " (SELECT contents.json FROM parts JOIN contents ON contents.id = content"
-        " WHERE job = ?2 AND object = 'result' AND member = 'buffers'))))",
+        " WHERE job = ?2 AND object = 'result' AND member = 'buffers')))"
+        " WHERE type = 'object')", /* another machine may have sent anything */
         SQL_VALUES(sql_text(details), sql_integer(job->ended)));
 
     for (int i = 0; row && i < OUTPUT_COUNT; i++)
