@@ -101,7 +101,8 @@ bool error_locate_member(struct error *err, const char *parent, const char *key)
         if ((*character != '/' && *character != '~') || at + 2 >= sizeof err->pointer)
             continue;
         memmove(character + 1, character, sizeof err->pointer - at - 2);
-        memcpy(character, *character == '/' ? "~1" : "~0", 2);
+        character[1] = *character == '/' ? '1' : '0';
+        character[0] = '~';
     }
     make_valid_text(err->pointer);
     return false;
