@@ -175,6 +175,8 @@ nats-user = snipbench
 nats-password = for this trial
 hostname = lab
 END
+    chown root:snipbench /etc/snipbench/snipbenchd.conf
+    chmod 640 /etc/snipbench/snipbenchd.conf
     systemctl restart snipbench
     snipbenchd --config /etc/snipbench/snipbenchd.conf --listen "${front#http://}" \
         --db /tmp/front.db --hostname front --cpus none 2>/dev/null &
