@@ -209,6 +209,8 @@ START_TEST(results_are_filtered_paged_and_exported)
     browser_click(page, "commit=4f2a");
     browser_await(page, "document.querySelectorAll('tbody tr').length == 1");
     expect_download("csv", "results.csv", job.text);
+    browser_click(page, "bmf");
+    see("only numbers: failed=0, unstable=1");
     browser_type(page, "name", "many" KEY_ENTER);
     see("No result matches");
     browser_await(page, "document.activeElement.name == 'name'");

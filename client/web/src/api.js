@@ -73,12 +73,16 @@ export async function call(path, options) {
  * A plain link could not carry the token.
  * @param {string} path below /v1/
  * @param {string} filename
+ * @returns {Promise<string>} what the file leaves out, if anything
  */
 export async function download(path, filename) {
-  const href = URL.createObjectURL(await (await send(path, {})).blob());
+  const reply = await send(path, {});
+  const href = URL.createObjectURL(await reply.blob());
+  const leftOut = reply.headers.get("Left-Out");
 
   h("a", { href, download: filename }).click();
   URL.revokeObjectURL(href);
+  return leftOut ? `Left out, since this format has only numbers: ${leftOut}` : "";
 }
 
 /** @param {{state: string}} work a job or a comparison */

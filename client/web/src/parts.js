@@ -97,14 +97,16 @@ export function problem(error) {
 }
 
 /**
- * Runs a task, and shows its failure in place.
+ * Runs a task, and shows its failure in place, or the text that it returns.
  * @param {Element} place
  * @param {() => Promise<unknown>} task
  */
 export async function attempt(place, task) {
   try {
     fill(place);
-    await task();
+    const note = await task();
+
+    if (note && typeof note === "string") place.append(h("p", "notice", note));
   } catch (error) {
     place.append(problem(error));
   }
