@@ -164,6 +164,7 @@ static size_t gather(const struct intake *intake, struct visit *out[MOST_IN_BUND
     size_t count = 0, bytes = 0;
 
     TAILQ_FOREACH (visit, &intake->visits, link) {
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not follow TAILQ_REMOVE
         if (!visit->answer.text || (count && !answer_may_join(&visit->answer, &out[0]->answer)))
             continue;
         bytes += strlen(visit->answer.text);
