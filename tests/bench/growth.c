@@ -24,7 +24,8 @@ enum { SCALE = 10, MOST_GROWTH = 15, REFUSAL_SECONDS = 2 };
 static const double LEAST_SECONDS = 0.05, LEAST_MB = 5;
 
 /* The commands are for bash, with $n and the functions of growth.sh. Only run is measured. A row
- * without a size goes on with the database and the size of the one before. */
+ * without a size goes on with the database and the size of the one before. Batches fix their
+ * samples, since the wait for a quiet core would otherwise decide their time. */
 static const struct feature {
     const char *name;
     long size;
@@ -52,7 +53,7 @@ static const struct feature {
     {"queue, JSON", 10000, "named_blocks $n; as_batch", "post batches batch.json | keep_id"},
     {" cancel", 0, "", "snipbench cancel $(last)"},
     {" delete", 0, "", "snipbench delete --all"},
-    {"block list", 1000, "block_list $n", "lenient batch blocks.csv"},
+    {"block list", 1000, "block_list $n", "lenient batch blocks.csv --samples 11"},
     {" NDJSON, streamed", 0, "named_blocks $n",
      "submit_lines label.commit=a | keep_id; api batches/$(last)/results"},
     {" analysis", 0, "", "snipbench analyze $(last)"},
@@ -73,8 +74,8 @@ static const struct feature {
     {" by commit", 0, "", "snipbench history s --by commit --limit $n"},
     {"comparison", 50,
      "named_blocks $n; for c in a b; do submit_lines wait=600\\&label.commit=$c; done",
-     "lenient compare --base a --head b"},
-    {"sweep, mnemonics", 170, "", "lenient sweep --mnemonic $(head -n $n mnemonics | paste -sd,)"},
+     "lenient compare --base a --head b --threshold 50%"},
+    {"sweep, mnemonics", 170, "sweep $n", "post sweeps?wait=600 sweep.json"},
     {" table", 0, "", "snipbench table"},
     {" as CSV, with skipped", 0, "", "api 'instructions?format=csv&skipped=true'"},
     {" diff", 0, "", "api \"instructions/diff?all=true&base=$HOSTNAME&head=$HOSTNAME\""},

@@ -7,7 +7,7 @@ api() { curl -sS --fail-with-body "$SNIPBENCH_URL/v1/$1" "${@:2}"; }
 post() { api "$1" --data-binary "@$2" -H "Content-Type: ${3:-application/json}"; }
 run_json() { post 'jobs?wait=600' job.json; }
 run_object() { post "jobs?wait=600&symbol=f&$1" f.o application/x-object; }
-submit_lines() { post "batches?$1" jobs.ndjson application/x-ndjson; }
+submit_lines() { post "batches?samples=11&$1" jobs.ndjson application/x-ndjson; }
 keep_id() { tee reply | wc -c && cut -d'"' -f4 reply | head -n 1 >id; }
 last() { cat id; }
 
@@ -59,6 +59,11 @@ block_list() { head -n "$1" blocks | sed 's/$/,0.001/' >blocks.csv; }
 named_blocks() { head -n "$1" blocks | awk '{print "{\"name\":\"b" NR "\",\"hex\":\"" $1 "\"}"}' >jobs.ndjson; }
 commits() { seq "$1" | sed 's/.*/{"name": "s", "hex": "480fafc0", "labels": {"commit": "&"}}/' >jobs.ndjson; }
 as_batch() { echo "{\"jobs\": [$(paste -sd, jobs.ndjson)]}" >batch.json; }
+
+sweep() {
+    echo "{\"samples\": 11, \"mnemonics\": [$(head -n "$1" mnemonics | sed 's/.*/"&"/' | paste -sd,)]}" >sweep.json
+}
+
 filler() { head -c "$1" /dev/zero | tr '\0' "$2"; }
 
 age_by_two_days() {
