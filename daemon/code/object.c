@@ -125,6 +125,13 @@ static bool read_functions(json_t *list, struct image *out)
     return out->functions != NULL;
 }
 
+static int by_undefined_address(const void *a, const void *b)
+{
+    const struct image_undefined *const first = a, *const second = b;
+
+    return (first->address > second->address) - (first->address < second->address);
+}
+
 static bool read_undefined(json_t *list, struct image *out)
 {
     out->undefined = calloc(json_array_size(list) + 1, sizeof *out->undefined);
@@ -136,6 +143,9 @@ static bool read_undefined(json_t *list, struct image *out)
             return false;
         undefined->address = (uint64_t)address;
     }
+    /* The addresses wrap round if there are very many. */
+    if (out->undefined)
+        qsort(out->undefined, out->undefined_count, sizeof *out->undefined, by_undefined_address);
     return out->undefined != NULL;
 }
 

@@ -15,8 +15,9 @@ struct call {
     const struct image *image;
     uint64_t target; /* the address to call: the image's entry, or a stand-in below 2 GiB */
     const struct argument_list *arguments;
-    uint8_t x87_results; /* long doubles that it returns, which must not pile up */
-    bool keeps_saved;    /* call_kept_saved has been seen to hold */
+    uint8_t x87_results;  /* long doubles that it returns, which must not pile up */
+    bool keeps_saved;     /* call_kept_saved has been seen to hold */
+    bool bypasses_caches; /* the first call ran an instruction of bypass.h */
 };
 
 enum argument_location { IN_GENERAL_REGISTER, IN_VECTOR_REGISTER, ON_STACK };

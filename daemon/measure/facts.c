@@ -1,7 +1,6 @@
 #include "daemon/measure/facts.h"
 
-#include <string.h>
-
+#include "daemon/measure/bypass.h"
 #include "proto/macros.h"
 
 /* What the plain loop's dec overwrites. */
@@ -128,18 +127,6 @@ static void note_register(struct facts *facts, const ZydisDecodedOperand *operan
     }
 }
 
-static bool bypasses_caches(ZydisMnemonic mnemonic)
-{
-    static const char *const stems[] = {"movnt",   "maskmovq", "maskmovdqu", "movdir",
-                                        "clflush", "clwb",     "clzero"};
-    const char *const name = ZydisMnemonicGetString(mnemonic);
-
-    for (size_t i = 0; i < COUNT_OF(stems); i++)
-        if (!strncmp(name + (name[0] == 'v'), stems[i], strlen(stems[i])))
-            return !strstr(name, "movntdqa"); /* an ordinary load on ordinary memory */
-    return false;
-}
-
 static void note_instruction(struct facts *facts, const struct instruction *instruction)
 {
     const ZydisDecodedInstruction *const info = &instruction->info;
@@ -164,7 +151,7 @@ static void note_instruction(struct facts *facts, const struct instruction *inst
     facts->x87.height += facts_x87_height_change(info);
     facts->x87.peak = MAX_OF(facts->x87.peak, facts->x87.height);
     facts->writes_memory |= info->mnemonic == ZYDIS_MNEMONIC_CLZERO;
-    facts->bypasses_caches |= bypasses_caches(info->mnemonic);
+    facts->bypasses_caches |= bypass_is_one(info->mnemonic);
     facts->moves_segments |= info->meta.category == ZYDIS_CATEGORY_RDWRFSGS;
     facts->chooses_branches |= info->meta.category == ZYDIS_CATEGORY_COND_BR;
     facts->uses_fpu |=
@@ -217,6 +204,7 @@ struct facts facts_gather(const struct decoding *init, const struct decoding *co
 
     note_code(&facts, init);
     facts.x87_after_init = facts.x87;
+    facts.bypasses_caches = false;
     facts.instruction_count = note_code(&facts, code);
     if (code->opaque)
         facts.instruction_count = 0;

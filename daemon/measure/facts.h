@@ -17,7 +17,7 @@ struct facts {
     uint32_t branch_count;      /* in init and the code */
     bool reads_old_flags;       /* other than the carry, before it has written them */
     bool reads_memory, writes_memory;
-    bool bypasses_caches; /* flushes a line, or stores past them */
+    bool bypasses_caches; /* the code flushes a line, or stores past them */
     bool moves_segments;
     bool chooses_branches; /* has a conditional or indirect one */
 

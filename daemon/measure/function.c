@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/measure/bypass.h"
 #include "daemon/measure/consensus.h"
 #include "proto/macros.h"
 
@@ -73,6 +74,11 @@ static bool run_once(const struct study *study, const struct snippet *snippet,
     ranges[study->output_count] = (struct address_range){data->address, data->size};
     return study->run ? study->run(study->run_context, &request, out, err)
                       : once_run(study->station, &request, study->control, out, err);
+}
+
+static bool is_the_functions_fault(const struct error *err)
+{
+    return err->code != ERROR_CANCELLED && err->code != ERROR_INTERNAL;
 }
 
 static bool call_first(struct study *study, struct error *err)
@@ -160,7 +166,7 @@ static bool spare_write_buffers(struct study *study, struct error *err)
     if (ok && contents) {
         scramble(study, &snippet, contents);
         if (!run_once(study, &snippet, &other, err))
-            ok = err->code != ERROR_CANCELLED && err->code != ERROR_INTERNAL;
+            ok = is_the_functions_fault(err);
         else if (ignored_old_contents(study, contents, &other))
             for (size_t i = 0; i < study->output_count; i++)
                 study->outputs[i].restored = false;
@@ -168,6 +174,29 @@ static bool spare_write_buffers(struct study *study, struct error *err)
     once_free(&other);
     snippet_free(&snippet);
     free(contents);
+    return ok;
+}
+
+/* Many functions have such instructions only for large sizes, so a call shows whether one runs. */
+static bool find_bypass(struct study *study, struct error *err)
+{
+    struct image image = *study->call.image;
+    struct bytes *const code = &image.segments[SEGMENT_CODE].bytes;
+    struct call call = study->call;
+    struct snippet snippet = {0};
+    struct once_outcome outcome = {0};
+    bool ok = bypass_plant_breakpoints(study->call.image, code) || error_out_of_memory(err);
+
+    call.image = &image;
+    if (ok && code->data &&
+        !(call_build_snippet(&call, study->controls, &snippet, err) &&
+          run_once(study, &snippet, &outcome, err))) {
+        study->call.bypasses_caches = err->code == ERROR_TRAP;
+        ok = is_the_functions_fault(err);
+    }
+    once_free(&outcome);
+    snippet_free(&snippet);
+    free(code->data);
     return ok;
 }
 
@@ -301,7 +330,8 @@ bool function_measure(struct station *station, const struct image *image, const 
     struct study study = {station, &job->controls, control,
                           .call = {image, image->entry->address, .arguments = &job->arg_sets[0]}};
     const bool ok = (find_outputs(&study) || error_out_of_memory(err)) && call_first(&study, err) &&
-                    spare_write_buffers(&study, err) && time_calls(&study, counters, out, err);
+                    spare_write_buffers(&study, err) && find_bypass(&study, err) &&
+                    time_calls(&study, counters, out, err);
 
     once_free(&study.first);
     free(study.before);

@@ -350,7 +350,7 @@ static void describe_run(struct plan *head, const struct analysis *analysis,
 
     head->keeps_flags = facts->reads_old_flags;
     head->has_loads = facts->reads_memory;
-    head->bypasses_caches = facts->bypasses_caches;
+    head->bypasses_caches = snippet->call ? snippet->call->bypasses_caches : facts->bypasses_caches;
     head->may_be_learned =
         !snippet->call && (facts->chooses_branches || has_much_memory(&snippet->memory));
     head->restores_memory = facts->writes_memory && facts->reads_memory;

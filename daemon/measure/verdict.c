@@ -169,8 +169,9 @@ static void guess_from_fastest_pass(const struct sample *samples, uint32_t count
     const struct sample *best = samples;
 
     for (const struct sample *sample = samples; sample < samples + count; sample++)
-        best = sample->average < best->average ? sample : best;
-    if (best->cycles == 0)
+        if (sample->average > 0 && (sample->average < best->average || best->average <= 0))
+            best = sample;
+    if (best->average <= 0 || best->cycles == 0)
         return;
     verdict->cycles = (struct estimate){best->average, MIN_OF(verdict->cycles.low, best->average),
                                         MAX_OF(verdict->cycles.high, best->average)};

@@ -57,45 +57,46 @@ static void note_crash(int number)
 
     if (lane && lane->busy)
         blame(&lane->task.ref);
+    unlink(running_path); /* this is no kill for want of memory */
     sigaction(number, &earlier_actions[number], NULL);
     raise(number);
 }
 
 /* Of any process, since the machine started. */
-static uint64_t count_kills_for_memory(void)
+static int64_t count_kills_for_memory(void)
 {
     static const char name[] = "oom_kill ";
     FILE *const file = fopen("/proc/vmstat", "re");
-    uint64_t kills = 0;
+    int64_t kills = 0;
     char line[128];
 
     if (!file)
         return 0;
     while (fgets(line, sizeof line, file))
         if (!strncmp(line, name, strlen(name)))
-            kills = strtoull(line + strlen(name), NULL, 10);
+            kills = strtoll(line + strlen(name), NULL, 10);
     fclose(file);
     return kills;
 }
 
 /* Whether the last daemon may have died of one of those. If so, blames the jobs that it noted. */
-static bool blame_for_memory(uint64_t kills)
+static bool blame_for_memory(int64_t kills)
 {
     FILE *const file = fopen(running_path, "re");
-    uint64_t earlier_kills = 0;
+    int64_t earlier_kills = 0;
     struct job_ref ref;
 
     if (!file)
         return false;
     const bool killed =
-        fread(&earlier_kills, sizeof earlier_kills, 1, file) == 1 && earlier_kills != kills;
+        fread(&earlier_kills, sizeof earlier_kills, 1, file) == 1 && kills > earlier_kills;
     while (killed && fread(&ref, sizeof ref, 1, file) == 1)
         blame(&ref);
     fclose(file);
     return killed;
 }
 
-static void mark_running(uint64_t kills, bool notes_jobs)
+static void mark_running(int64_t kills, bool notes_jobs)
 {
     const int fd = open(running_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0640);
 
@@ -111,7 +112,7 @@ static void note_running(const struct pool *pool, const struct job_ref *ref)
     const size_t lane =
         (size_t)((worker - pool->workers) * LANES_PER_WORKER + (own_lane - worker->lanes));
 
-    (void)!pwrite(running_fd, ref, sizeof *ref, (off_t)(sizeof(uint64_t) + lane * sizeof *ref));
+    (void)!pwrite(running_fd, ref, sizeof *ref, (off_t)(sizeof(int64_t) + lane * sizeof *ref));
 }
 
 /* Jobs that have ended since are dropped from the file. */
@@ -146,7 +147,7 @@ void crashes_watch(struct pool *pool)
     snprintf(path, sizeof path, "%s-crashes", store_path(pool->store));
     snprintf(running_path, sizeof running_path, "%s-running", store_path(pool->store));
 
-    const uint64_t kills = count_kills_for_memory();
+    const int64_t kills = count_kills_for_memory();
     const bool killed = blame_for_memory(kills);
     read_suspects(pool);
     mark_running(kills, killed || pool->suspect_count);

@@ -95,10 +95,9 @@ static bool is_confined(const struct prototype *prototype, int pidfd, int input,
 int prototype_copy(struct prototype *prototype, const int descriptors[SPAWN_DESCRIPTORS], int input,
                    struct error *err)
 {
-    pid_t copy = prototype->running ? order(prototype, descriptors, err) : 0;
+    const pid_t copy =
+        prototype->running || start(prototype, err) ? order(prototype, descriptors, err) : 0;
 
-    if (!copy && start(prototype, err))
-        copy = order(prototype, descriptors, err);
     if (copy < 0)
         spawn_refuse(prototype->argv[0], "clone", -copy, err);
     if (copy <= 0)

@@ -18,8 +18,8 @@ static void close_if_open(int *descriptor)
     *descriptor = -1;
 }
 
-bool tool_process_start(const struct spawner *spawner, const char *const argv[],
-                        struct prototype *prototype, struct tool_process *out, struct error *err)
+static bool start_once(const struct spawner *spawner, const char *const argv[],
+                       struct prototype *prototype, struct tool_process *out, struct error *err)
 {
     /* A socket, not a pipe: it raises no SIGPIPE, and shutdown ends the input even while another
      * child, between clone and execve, holds a copy of our end. */
@@ -45,6 +45,16 @@ bool tool_process_start(const struct spawner *spawner, const char *const argv[],
         return true;
     tool_process_discard(out);
     return false;
+}
+
+bool tool_process_start(const struct spawner *spawner, const char *const argv[],
+                        struct prototype *prototype, struct tool_process *out, struct error *err)
+{
+    const bool may_have_died = prototype && prototype->running;
+
+    /* With new files: a prototype that died may have left a copy that holds the first ones. */
+    return start_once(spawner, argv, prototype, out, err) ||
+           (may_have_died && start_once(spawner, argv, prototype, out, err));
 }
 
 bool tool_process_has_ended(const struct tool_process *process)

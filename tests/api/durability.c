@@ -189,9 +189,9 @@ START_TEST(a_job_under_which_memory_keeps_running_out_fails)
         api_await_state(server.http, culprit.text, "running");
         daemon_signal(&server, SIGKILL);
 
-        /* As if the kernel's count of kills had changed since the start. */
+        /* As if the kernel's count of kills had risen since the start. */
         FILE *const file = fopen(path, "r+e");
-        ck_assert(file && fwrite(&(uint64_t){UINT64_MAX}, sizeof(uint64_t), 1, file) == 1);
+        ck_assert(file && fwrite(&(int64_t){-1}, sizeof(int64_t), 1, file) == 1);
         fclose(file);
         launch();
     }

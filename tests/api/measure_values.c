@@ -218,6 +218,27 @@ START_TEST(a_wait_for_main_memory_is_never_stable)
         const json_t *const job = measuring_done("{'asm': 'movnti [rdi], rax\\nmfence'}");
 
         ck_assert(measuring_cycles(job) <= 40 || !json_is_true(json_at(job, "result.stable")));
+        /* What init does is not timed. */
+        const json_t *const doubt = json_at(
+            measuring_done("{'init': 'clflush [rdi]', 'asm': '.rept 20; imul eax, eax; .endr'}"),
+            "result.unstable");
+        ck_assert(!doubt || !strstr(json_string_value(doubt), "main memory"));
+    }
+}
+END_TEST
+
+START_TEST(a_function_waits_for_main_memory_only_if_it_takes_that_path)
+{
+    for (int run = 0; run < 20; run++) {
+        const json_t *const job =
+            measuring_done("{'asm': '.globl f\\n.type f, @function\\nf: test esi, esi\\njz "
+                           "1f\\nmovnti [rdi], rsi\\n"
+                           "1: mfence\\n.rept 20; imul esi, esi; .endr\\nret', 'symbol': 'f', "
+                           "'args': [{'buffer': {'size': 64, 'access': 'write'}}, {'int': %d}]}",
+                           _i);
+        const char *const doubt = json_string_value(json_at(job, "result.unstable"));
+
+        ck_assert(_i ? doubt != NULL : !doubt || !strstr(doubt, "main memory"));
     }
 }
 END_TEST
@@ -245,5 +266,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_code_stands_where_the_job_says);
     tcase_add_test(tests, every_copy_keeps_its_alignment_offset);
     tcase_add_test(tests, a_wait_for_main_memory_is_never_stable);
+    tcase_add_loop_test(tests, a_function_waits_for_main_memory_only_if_it_takes_that_path, 0, 2);
     return suite;
 }

@@ -280,6 +280,8 @@ START_TEST(threads_share_a_tool_whose_prototype_or_spare_was_killed)
     void *outcome;
 
     find_child(getpid(), CAT, 2); /* so the first copy is in stock */
+    while (!strstr(read_proc(find_child(getpid(), CAT, 0), "status"), "State:\tS"))
+        usleep(1000); /* until the prototype has told of the second */
     ck_assert(!kill(spare, SIGKILL) && !waitid(P_PID, spare, &ended, WEXITED | WNOWAIT));
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         ck_assert(!pthread_create(&threads[i], NULL, echo_many, tool));
