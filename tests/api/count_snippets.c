@@ -381,8 +381,10 @@ START_TEST(what_cannot_be_exact_says_why)
         "{'asm': 'movabs rax, [%llu]; xchg rax, rcx; jrcxz 1f; ud2; 1:', 'mode': 'count'}",
         SANDBOX_SHARED_ADDRESS + offsetof(struct plan, stand_in.entry));
     ck_assert_str_eq(json_text_at(job, "error.instruction"), "ud2");
-    measuring_failed("limit_exceeded", "200001 instructions were executed",
+    measuring_failed("limit_exceeded", "limit of 200000 instructions",
                      "{'asm': '.fill 200001, 1, 0x90', 'mode': 'count'}");
+    measuring_failed("limit_exceeded", "200001 instructions were executed",
+                     "{'asm': '.globl f; f: .fill 200000, 1, 0x90; ret', 'mode': 'count'}");
     job = measuring_done("{'asm': 'rdtsc', 'mode': 'count'}");
     ck_assert(json_is_false(json_at(job, "result.stable")));
     ck_assert_contains(json_text_at(job, "result.unstable"), "rdtsc");

@@ -145,6 +145,11 @@ static bool count_once(struct counting *counting, struct result *out, struct err
                        &counting->listing) ||
         !census_create(&counting->listing, &counting->census))
         return error_out_of_memory(err);
+    if (counting->snippet && counting->listing.instruction_count > LIMIT_COUNTED_INSTRUCTIONS)
+        return error_set(err, ERROR_LIMIT_EXCEEDED,
+                         "the snippet's listing passes the limit of %d instructions; count a "
+                         "smaller part of it",
+                         LIMIT_COUNTED_INSTRUCTIONS);
     return rewrite_program(&counting->listing, address, &counting->rewriting, err) &&
            invoke_all(counting, out, err) && fill_result(counting, out, err);
 }
