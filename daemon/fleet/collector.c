@@ -8,7 +8,7 @@
 #include "daemon/fleet/answer.h"
 #include "daemon/fleet/parcel.h"
 
-enum { MOST_KNOWN_HOSTS = 4 * LIMIT_FLEET_MACHINES };
+enum { MOST_KNOWN_HOSTS = 4 * LIMIT_FLEET_MACHINES, ANSWERS_PER_TURN = 4 };
 
 static bool find_host_id(struct fleet *fleet, json_t *host, int64_t *id, struct error *err)
 {
@@ -83,6 +83,7 @@ static void store_bundle(struct fleet *fleet, const char *first, json_t *bundle)
     json_t *host = NULL, *answers = NULL, *answer = NULL;
     const char *subject = NULL;
     int64_t host_id = 0;
+    size_t count = 0;
     struct error err;
 
     if (!answer_open_bundle(bundle, &host, &answers, &err)) {
@@ -91,7 +92,7 @@ static void store_bundle(struct fleet *fleet, const char *first, json_t *bundle)
     }
     json_object_foreach (answers, subject, answer) {
         store_answer(fleet, subject, answer, host, &host_id);
-        if (json_object_size(answers) > 1)
+        if (++count % ANSWERS_PER_TURN == 0)
             sched_yield(); /* to a lane that is about to feed a worker */
     }
 }

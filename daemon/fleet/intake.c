@@ -20,8 +20,8 @@ enum {
     MOST_BULK = 48,
     MOST_SINGLES = 2,
     /* Answers to the short jobs of batches go together, which costs everyone less. */
-    MOST_IN_BUNDLE = 12,
-    BUNDLE_US = 12000,
+    MOST_IN_BUNDLE = 24,
+    BUNDLE_US = 20000,
     /* After this long, what waits here may be better off elsewhere. */
     STALL_US = 1000000,
 };
