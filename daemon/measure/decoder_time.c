@@ -8,20 +8,26 @@
 #include "daemon/measure/chains.h"
 #include "daemon/measure/trial.h"
 
-enum { SAMPLE_US = 30, WARMING_MS = 2, BUDGET_MS = 40, FEWEST_SAMPLES = 11, NOISE_BYTES = 512 };
+enum { SAMPLE_US = 30, WARMING_MS = 2, FEWEST_SAMPLES = 11, NOISE_BYTES = 512 };
+enum { STRETCH_MS = 40, BUDGET_MS = 320 };
 
 /* Where the library was loaded moves the time by this much, which no number of samples shows. */
 #define PLACEMENT_SPREAD 0.015
+/* What that leaves of the 2% that `stable` promises. */
+#define PRECISION 0.005F
 
 struct timing {
     const struct bytes *code;
     const struct job_controls *controls;
     uint64_t ticks_per_ms;
     int cancel_fd;
+    float probe_limit;
 
     uint32_t rounds; /* over the code, in one sample */
     struct sample *samples;
+    float *kept; /* and as much again, for verdict_judge */
     uint32_t count;
+    uint64_t next_verdict_ms;
     unsigned seed;
     bool cancelled;
 };
@@ -104,14 +110,32 @@ __attribute__((noinline)) static void take_sample(struct timing *timing, float o
                         .interruptions = count_interruptions() - interruptions};
 }
 
-static bool has_enough(const struct timing *timing, uint64_t elapsed_ticks)
+static struct verdict judge(const struct timing *timing)
+{
+    const struct plan plan = {.aggregate = timing->controls->aggregate,
+                              .precision = PRECISION,
+                              .probe_limit = timing->probe_limit};
+    const struct report report = {.shape = {.long_copies = 1, .loops = timing->rounds, .passes = 1},
+                                  .sample_count = timing->count};
+
+    return verdict_judge(&plan, &report, timing->samples, timing->kept,
+                         timing->kept + timing->count);
+}
+
+static bool has_enough(struct timing *timing, uint64_t elapsed_ticks)
 {
     const uint64_t elapsed_ms = elapsed_ticks / timing->ticks_per_ms;
 
     if (timing->count == LIMIT_SAMPLES || elapsed_ms >= timing->controls->timeout_ms)
         return true;
-    return timing->controls->samples ? timing->count == timing->controls->samples
-                                     : timing->count >= FEWEST_SAMPLES && elapsed_ms >= BUDGET_MS;
+    if (timing->controls->samples)
+        return timing->count == timing->controls->samples;
+    if (timing->count < FEWEST_SAMPLES || elapsed_ms < timing->next_verdict_ms)
+        return false;
+    timing->next_verdict_ms = elapsed_ms + STRETCH_MS;
+    const struct verdict verdict = judge(timing);
+    return elapsed_ms >= BUDGET_MS || verdict.precise ||
+           (verdict.doubt != DOUBT_NONE && verdict.doubt != DOUBT_SCATTERED);
 }
 
 static void take_samples(void *context)
@@ -128,25 +152,20 @@ static void take_samples(void *context)
     } while (!timing->cancelled && !has_enough(timing, __rdtsc() - start));
 }
 
-static bool judge(const struct timing *timing, float probe_limit, struct decoder_time *out)
+/* Takes over the timing's kept samples. */
+static struct decoder_time conclude(struct timing *timing)
 {
-    const struct plan plan = {.aggregate = timing->controls->aggregate, .probe_limit = probe_limit};
-    const struct report report = {.shape = {.long_copies = 1, .loops = timing->rounds, .passes = 1},
-                                  .sample_count = timing->count};
-    float *const kept = calloc(2UL * timing->count, sizeof *kept);
+    const struct verdict verdict = judge(timing);
+    float *const kept = timing->kept;
 
-    if (!kept)
-        return false;
-    const struct verdict verdict =
-        verdict_judge(&plan, &report, timing->samples, kept, kept + timing->count);
-    *out = (struct decoder_time){.cycles = {.per_snippet = verdict.cycles.value,
+    timing->kept = NULL;
+    return (struct decoder_time){.cycles = {.per_snippet = verdict.cycles.value,
                                             .low = verdict.cycles.low * (1 - PLACEMENT_SPREAD),
                                             .high = verdict.cycles.high * (1 + PLACEMENT_SPREAD),
                                             .sample_count = verdict.kept_count,
                                             .samples = kept},
                                  .nanoseconds = verdict.ticks * 1e6 / (double)timing->ticks_per_ms,
                                  .unstable = trial_doubt_reason(verdict.doubt)};
-    return true;
 }
 
 bool decoder_time_take(struct runner *runner, uint64_t ticks_per_ms, float probe_limit,
@@ -154,15 +173,21 @@ bool decoder_time_take(struct runner *runner, uint64_t ticks_per_ms, float probe
                        const struct run_control *control, struct decoder_time *out,
                        struct error *err)
 {
-    struct timing timing = {code, controls, ticks_per_ms, control->cancel_fd,
-                            .samples = calloc(LIMIT_SAMPLES, sizeof *timing.samples)};
+    struct timing timing = {code,
+                            controls,
+                            ticks_per_ms,
+                            control->cancel_fd,
+                            probe_limit,
+                            .samples = calloc(LIMIT_SAMPLES, sizeof *timing.samples),
+                            .kept = calloc(2UL * LIMIT_SAMPLES, sizeof *timing.kept),
+                            .next_verdict_ms = STRETCH_MS};
+    const bool ok = ((timing.samples && timing.kept) || error_out_of_memory(err)) &&
+                    runner_lend_core(runner, control, take_samples, &timing, err) &&
+                    (!timing.cancelled || error_set(err, ERROR_CANCELLED, "the job was cancelled"));
 
-    if (!timing.samples)
-        return error_out_of_memory(err);
-    const bool ok =
-        runner_lend_core(runner, control, take_samples, &timing, err) &&
-        (!timing.cancelled || error_set(err, ERROR_CANCELLED, "the job was cancelled")) &&
-        (judge(&timing, probe_limit, out) || error_out_of_memory(err));
+    if (ok)
+        *out = conclude(&timing);
+    free(timing.kept);
     free(timing.samples);
     return ok;
 }
