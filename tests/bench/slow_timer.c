@@ -78,13 +78,13 @@
 SNIPPETS(DEFINE)
 FUNCTIONS(DEFINE)
 
-#define ROW(name, copies, text) {#name, text, copies, name, false},
+#define ROW(name, copies, text) {#name, text, name, copies, false},
 #define FUNCTION_ROW(name, copies, text)                                                           \
-    {#name, ".globl f\n.type f, @function\nf: " text "\nret", copies, name, true},
+    {#name, ".globl f\n.type f, @function\nf: " text "\nret", name, copies, true},
 static const struct snippet {
     const char *name, *text;
-    int copies;
     void (*run)(void *memory, uint64_t turns);
+    int copies;
     bool is_function;
 } snippets[] = {SNIPPETS(ROW) FUNCTIONS(FUNCTION_ROW)};
 

@@ -115,8 +115,9 @@ START_TEST(random_values_are_uniform_and_new_in_each_round)
         counts[i % 2][(int)number % BINS]++;
         repeats += !memcmp(&rounds[0][i * bytes], &rounds[1][i * bytes], bytes);
     }
-    for (size_t i = 0; i < 2UL * BINS; i++)
-        ck_assert_double_eq_tol(counts[i % 2][i / 2], VALUES / 2.0 / BINS, 100);
+    for (size_t place = 0; place < 2; place++)
+        for (size_t bin = 0; bin < BINS; bin++)
+            ck_assert_double_eq_tol(counts[place][bin], VALUES / 2.0 / BINS, 100);
     ck_assert_int_lt(repeats, VALUES / BINS + 150);
     ck_assert_uint_eq(rounds[0][bytes * VALUES], 0);
 }
