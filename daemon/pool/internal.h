@@ -10,8 +10,10 @@
 #include "daemon/pool/usage.h"
 
 /* While one lane's job is measured, the others prepare and store theirs. Lane 0 takes only single
- * jobs, so one never waits for a batch to give up a lane. */
-enum { LANES_PER_WORKER = 4 };
+ * jobs, so one never waits for a batch to give up a lane. Those past the usual ones work only
+ * while jobs are so short that a core runs dry whenever a lane must wait for the CPU; long jobs in
+ * hand would hold memory, and hold up other batches. */
+enum { USUAL_LANES = 4, LANES_PER_WORKER = 8 };
 
 /* Charged as each job is taken, so that equals take turns. */
 enum { TURN_US = 100 };
@@ -47,6 +49,7 @@ struct worker {
     json_t *host;
     int64_t host_id;
     size_t busy_lanes;
+    size_t short_streak;           /* of its last jobs, since it was idle */
     _Atomic int64_t due_us;        /* by when every run that has begun should have ended */
     _Atomic int64_t waits_paid_us; /* see struct round_runner */
     struct lane lanes[LANES_PER_WORKER];

@@ -15,6 +15,8 @@
 enum {
     RETRY_MS = 1000,
     GRACE_MS = 1000, /* beyond a job's timeout, before its worker is overdue */
+    SHORT_JOB_US = 3000,
+    STREAK_FOR_ALL_LANES = 8,
 };
 
 /* False if there is nothing for this lane to do. */
@@ -25,7 +27,8 @@ static bool assign_task(struct lane *lane)
     const size_t worker_index = (size_t)(worker - pool->workers);
     uint32_t index = 0;
 
-    if (pool->stopping)
+    if (pool->stopping ||
+        (lane >= worker->lanes + USUAL_LANES && worker->short_streak < STREAK_FOR_ALL_LANES))
         return false;
     struct submission *const submission =
         queue_next(&pool->queue, worker_index, lane == &worker->lanes[0], &index);
@@ -185,7 +188,7 @@ static bool run_on_bench(void *context, struct job *job, struct result *result,
 
 static struct bench bench_of(struct lane *lane)
 {
-    return (struct bench){lane->worker->host, run_on_bench, lane, LANES_PER_WORKER - 1,
+    return (struct bench){lane->worker->host, run_on_bench, lane, USUAL_LANES - 1,
                           &lane->worker->waits_paid_us};
 }
 
@@ -231,6 +234,21 @@ static void run_task(struct lane *lane)
     task_give_back(pool, &lane->task.ref, &err);
 }
 
+/* With the lock held. */
+static void take_next_task(struct lane *lane, bool was_short)
+{
+    struct worker *const worker = lane->worker;
+
+    lane->cancelled = lane->busy = false;
+    worker->busy_lanes--;
+    worker->short_streak = was_short ? worker->short_streak + 1 : 0;
+    assign_task(lane);
+    if (!worker->busy_lanes)
+        worker->short_streak = 0;
+    while (worker->short_streak == STREAK_FOR_ALL_LANES && assign_to_worker(worker))
+        continue;
+}
+
 static void run_tasks(struct lane *lane)
 {
     struct pool *const pool = lane->worker->pool;
@@ -247,9 +265,7 @@ static void run_tasks(struct lane *lane)
         pthread_mutex_lock(&pool->lock);
         if (lane->cancelled)
             eventfd_read(lane->cancel_fd, &ignored);
-        lane->cancelled = lane->busy = false;
-        lane->worker->busy_lanes--;
-        assign_task(lane);
+        take_next_task(lane, time_used_us(lane) < SHORT_JOB_US);
     }
     pthread_mutex_unlock(&pool->lock);
 }
