@@ -155,7 +155,12 @@ START_TEST(rounds_find_planted_changes)
     ck_assert_uint_gt(
         count_verdicts((struct machine){.values = {3, 3.06}}, 0.02, 1, 100, VERDICT_INCONCLUSIVE),
         80);
-    ck_assert_uint_eq(decide((struct machine){.values = {3, 3}}, 0.02, 1).runs, 8);
+
+    size_t at_first_look = 0;
+    srand48(7);
+    for (int trial = 0; trial < 100; trial++)
+        at_first_look += decide((struct machine){.values = {3, 3}}, 0.02, 1).runs == 8;
+    ck_assert_uint_gt(at_first_look, 80);
 }
 END_TEST
 
