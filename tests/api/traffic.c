@@ -131,6 +131,8 @@ START_TEST(bytes_in_flight_are_limited_across_connections)
     const int slow =
         wire_open(&server, "POST /v1/jobs HTTP/1.0\r\nContent-Length: %d\r\n\r\n", SIZE);
     const struct id stored = api_submit(server.http, "/v1/jobs", large);
+    /* The room of that reply is given back only after it has been sent. */
+    wire_await_metric(server.http, "snipbench_http_in_flight_bytes", 0);
     wire_send(slow, large, SIZE - 1);
     wire_await_metric(server.http, "snipbench_http_in_flight_bytes", SIZE - 1);
     api_expect_problem(http_send(server.http, &chunked), 503, "in flight");
