@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "daemon/code/forms/vocabulary.h"
+#include "proto/array.h"
 #include "proto/macros.h"
 
 /* An operand to try, in instructions that have at most so many. */
@@ -55,15 +56,11 @@ static struct {
 
 static bool append(struct form_list *list, const struct form *form)
 {
-    if (list->count == list->capacity) {
-        const size_t capacity = 2 * list->capacity + 64;
-        struct form *const grown = reallocarray(list->items, capacity, sizeof *grown);
+    struct form *const grown = array_make_room(list->items, list->count, sizeof *grown);
 
-        if (!grown)
-            return false;
-        list->items = grown;
-        list->capacity = capacity;
-    }
+    if (!grown)
+        return false;
+    list->items = grown;
     list->items[list->count++] = *form;
     return true;
 }

@@ -8,7 +8,7 @@
  * skipped are among them. Masks, broadcasts and rounding appear only where a form needs them. */
 struct form_list {
     struct form *items;
-    size_t count, capacity;
+    size_t count;
 };
 
 /* All forms take about a second, the first time. An unknown name is ERROR_INVALID, with the pointer

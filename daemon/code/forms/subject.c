@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/code/forms/values.h"
+#include "daemon/measure/bypass.h"
 #include "proto/macros.h"
 
 #define STATUS_FLAGS                                                                               \
@@ -218,18 +219,6 @@ static void add_flags(struct subject *subject)
     place->written = written;
 }
 
-static bool bypasses_cache(const struct subject *subject)
-{
-    static const char *const names[] = {"clflush",  "clwb",       "clzero",
-                                        "maskmovq", "maskmovdqu", "movdir"};
-    const struct instruction *const decoded = &subject->encoding.decoded;
-
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (decode_is_named(decoded, names[i]) && !decode_is_named(decoded, "vpmaskmov"))
-            return true;
-    return decode_is_named(decoded, "movnt") && subject->memory->written;
-}
-
 void subject_analyse(const struct encoding *encoding, struct subject *out)
 {
     const ZydisDecodedInstruction *const info = &encoding->decoded.info;
@@ -246,7 +235,7 @@ void subject_analyse(const struct encoding *encoding, struct subject *out)
             add_memory(out, i);
     }
     add_flags(out);
-    out->bypasses_cache = bypasses_cache(out);
+    out->bypasses_cache = bypass_is_one(out->encoding.decoded.info.mnemonic);
     for (size_t i = 0; i < out->place_count; i++)
         out->uses_x87 |= out->places[i].bank == BANK_X87;
     out->has_other_result |= out->uses_x87 && info->fpu_flags && info->fpu_flags->modified;
